@@ -1,0 +1,1 @@
+"""Lesions as arrays: measurements, classifiers and the model file."""

@@ -1,0 +1,1 @@
+"""The DICOM node: files to lesions, reports, the queue and the network."""

@@ -1,0 +1,1 @@
+"""From image and ROI files to lesions."""

@@ -1,0 +1,1 @@
+"""The running parts of the node, which talk only through the database."""

@@ -1,0 +1,1 @@
+"""Received files and the queue database."""

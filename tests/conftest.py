@@ -1,0 +1,81 @@
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+SCRIPTS = Path(sys.executable).parent
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"Only GPU tests may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def real_data(pytestconfig):
+    """Unpacks an archive of public data, once, and gives its folder."""
+    archives = os.environ.get("DCENODE_TEST_DATA")
+    if not archives:
+        pytest.skip("DCENODE_TEST_DATA is not set")
+    cache = pytestconfig.cache.mkdir("real-data")
+
+    def unpack(name):
+        if not (cache / name).exists():
+            with tempfile.TemporaryDirectory(dir=cache) as scratch:
+                with tarfile.open(Path(archives, f"{name}.tar.xz")) as archive:
+                    archive.extractall(scratch, filter="data")
+                # Another test process may have finished first.
+                if not (cache / name).exists():
+                    Path(scratch, name).rename(cache / name)
+        return cache / name
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Finds a system program. pynetdicom's scripts would otherwise hide DCMTK's of that name."""
+    path = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != SCRIPTS)
+    return lambda name: shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session")
+def dcenode():
+    """Runs the installed command, and checks its exit status and that it shows no traceback."""
+
+    def run(*arguments, status=0, **options):
+        command = [SCRIPTS / "dcenode", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    """Waits until a function gives a true value, and returns that value."""
+
+    def wait(condition, timeout_s=120):
+        deadline = time.monotonic() + timeout_s
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"still false after {timeout_s} s: {condition}"
+            time.sleep(0.05)
+        return value
+
+    return wait

@@ -1,0 +1,1 @@
+"""Label sheets, cohorts, cross-validation and phantoms."""

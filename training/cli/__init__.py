@@ -1,0 +1,1 @@
+"""Commands that join `dcenode` through the `dcenode.commands` entry points."""

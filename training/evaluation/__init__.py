@@ -1,0 +1,1 @@
+"""Cross-validation, its statistics and its report."""

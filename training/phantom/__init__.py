@@ -1,0 +1,1 @@
+"""Synthetic patients. They prove plumbing, never accuracy."""
