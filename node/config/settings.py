@@ -1,0 +1,120 @@
+"""Every setting, from options, then the environment, then a TOML file, then the defaults."""
+
+import tomllib
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress, ValidationError, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from dcenode.models.errors import InputError
+from dcenode.node.config import defaults
+from dcenode.node.config.addresses import AeTitle, Destination, Peer
+from dcenode.node.config.selection import Selection
+
+# The upper bound keeps out `inf`, and values that overflow a timer or a date.
+Seconds = Annotated[float, Field(gt=0, le=1_000_000)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Limits(_Table):
+    associations: int = Field(default=16, ge=1, le=256)
+    object_mb: float = Field(default=1000, gt=0, le=1_000_000)
+
+    @property
+    def object_bytes(self) -> int:
+        return int(self.object_mb * 1_000_000)
+
+
+class Timeouts(_Table):
+    connect_s: Seconds = 10
+    acse_s: Seconds = 30
+    dimse_s: Seconds = 60
+    network_s: Seconds = 60
+
+
+class Jobs(_Table):
+    deadline_days: float = Field(default=7, gt=0, le=36_500)
+    timeout_s: Seconds = 900
+    tries: int = Field(default=3, ge=1)
+    drain_s: Seconds = 20
+
+
+class Outbox(_Table):
+    first_retry_s: Seconds = 1
+    longest_retry_s: Seconds = 60
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        frozen=True, extra="forbid", env_prefix="DCENODE_", env_nested_delimiter="__"
+    )
+
+    data: Path = defaults.DATA
+    model: Path | None = None
+    host: IPvAnyAddress = IPv4Address("127.0.0.1")
+    port: int = Field(default=defaults.PORT, ge=0, le=65535)
+    ae_title: AeTitle = defaults.AE_TITLE
+    settle_s: float = Field(default=defaults.SETTLE_S, ge=0, le=1_000_000)
+    peers: tuple[Peer, ...] = ()
+    destinations: tuple[Destination, ...] = ()
+    limits: Limits = Limits()
+    timeouts: Timeouts = Timeouts()
+    jobs: Jobs = Jobs()
+    outbox: Outbox = Outbox()
+    selection: Selection = Selection()
+
+    @model_validator(mode="after")
+    def _closed_to_strangers(self) -> Self:
+        if not self.host.is_loopback and not self.peers:
+            raise ValueError(
+                f'listening on {self.host} needs a list of peers, such as peers = ["PACS@10.1.2.3"]'
+            )
+        return self
+
+
+def load_settings(path: Path | None, **overrides: object) -> Settings:
+    """An override of None or () is an option that was not given."""
+    given = {key: value for key, value in overrides.items() if value not in (None, ())}
+    from_file = _read_file(path) if path else {}
+    try:
+        # Arguments outrank the environment, so it is merged over the file's values here.
+        return Settings(**_merged(from_file, EnvSettingsSource(Settings)()) | given)
+    except ValidationError as error:
+        raise InputError(_first_problem(error)) from error
+    except SettingsError as error:
+        raise InputError(f"Bad DCENODE_ variable: {error}. Write lists as JSON.") from error
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the config file {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"The config file {path} is not valid TOML: {error}") from error
+    for key in ("data", "model"):
+        if isinstance(values.get(key), str):
+            values[key] = path.parent / Path(values[key]).expanduser()
+    return values
+
+
+def _merged(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    merged = lower | upper
+    for key, value in upper.items():
+        if isinstance(value, dict) and isinstance(lower.get(key), dict):
+            merged[key] = lower[key] | value
+    return merged
+
+
+def _first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    name = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "extra_forbidden":
+        return f"There is no setting named {name}"
+    cause = problem["msg"].removeprefix("Value error, ")
+    return f"Bad setting {name}: {cause}" if name else f"Bad settings: {cause}"
