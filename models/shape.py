@@ -1,0 +1,51 @@
+"""The size of a lesion, without the stray voxels that real masks have."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+from scipy.spatial.distance import cdist
+
+from dcenode.models.crop import bounding_box
+from dcenode.models.lesion import Lesion, Mask
+
+_GAP_MM = 2.0
+
+
+def main_body(lesion: Lesion) -> Mask:
+    """The voxels of the largest piece, where pieces about 2 mm apart count as one."""
+    box = bounding_box(lesion.mask)
+    mask = lesion.mask[box]
+    gap_voxels = [int(_GAP_MM / step + 0.01) for step in lesion.spacing_mm]
+    bridged = ndimage.maximum_filter(mask, size=[gap + 1 for gap in gap_voxels])
+    pieces, _ = ndimage.label(bridged, structure=np.ones((3, 3, 3)))
+    body = np.zeros_like(lesion.mask)
+    body[box] = mask & (pieces == np.bincount(pieces[mask]).argmax())
+    return body
+
+
+def biggest_slice(mask: Mask) -> int:
+    return int(mask.sum(axis=(1, 2)).argmax())
+
+
+def axes_mm(lesion: Lesion) -> tuple[float, float]:
+    """The main body's longest diameter in 3-D, and its longest at right angles to that one.
+
+    Both run between voxel centres, and are at least one pixel.
+    """
+    body = main_body(lesion)
+    points = np.argwhere(body & ~ndimage.binary_erosion(body)) * np.array(lesion.spacing_mm)
+    if len(points) > 4:
+        # Joggling lets Qhull take flat lesions too.
+        points = points[ConvexHull(points, qhull_options="QJ").vertices]
+    pixel_mm = min(lesion.spacing_mm[1:])
+    long_axis = _longest_chord(points)
+    long_mm = max(float(np.linalg.norm(long_axis)), pixel_mm)
+    across = points - np.outer(points @ long_axis, long_axis) / long_mm**2
+    return long_mm, max(float(np.linalg.norm(_longest_chord(across))), pixel_mm)
+
+
+def _longest_chord(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    distances = cdist(points, points)
+    start, end = np.unravel_index(distances.argmax(), distances.shape)
+    return np.asarray(points[end] - points[start])
