@@ -1,0 +1,94 @@
+"""Opens DICOM files, and turns the many ways in which one can be damaged into one error."""
+
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from numpy.typing import NDArray
+from pydicom import FileDataset, dcmread, uid
+from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.filereader import read_dataset, read_preamble
+from pydicom.pixels import iter_pixels
+
+from dcenode.models.errors import InputError
+
+MAX_INFLATED_BYTES = 4 * 2**30
+MAX_FRAME_PIXELS = 4096 * 4096
+_CHUNK_BYTES = 2**16
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    BytesLengthException,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    struct.error,
+    zlib.error,
+)
+
+
+class UnreadableFileError(InputError):
+    """A file that is not DICOM, or is damaged."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(f"{path} {problem}")
+        self.problem = problem
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """pydicom parses lazily, so this must surround the use of a dataset as well."""
+    try:
+        yield
+    except InvalidDicomError as error:
+        raise UnreadableFileError(path, "is not a DICOM file") from error
+    except (FileNotFoundError, PermissionError) as error:
+        raise UnreadableFileError(path, f"cannot be opened: {error.strerror}") from error
+    except _DAMAGE as error:
+        # The error's own text can quote a patient's attributes.
+        raise UnreadableFileError(path, f"is damaged ({type(error).__name__})") from error
+
+
+def parse(file: BinaryIO, *, pixels: bool) -> FileDataset:
+    # Some archives export bare datasets, which start with the identifying group.
+    bare = file.read(2) == b"\x08\x00"
+    file.seek(0)
+    read_preamble(file, force=bare)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        _check_inflated_size(file)
+    file.seek(0)
+    dataset = dcmread(file, stop_before_pixels=not pixels, force=bare)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit, _ = dataset.original_encoding
+        dataset.file_meta.TransferSyntaxUID = (
+            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        )
+    return dataset
+
+
+def read_file(path: Path, *, pixels: bool) -> FileDataset:
+    with reading(path), path.open("rb") as file:
+        return parse(file, pixels=pixels)
+
+
+def decode_frames(path: Path, indices: Sequence[int], *, stream: bool) -> Iterator[NDArray[Any]]:
+    """The stored values of some frames. Streaming leaves the other frames on disk."""
+    with reading(path):
+        yield from iter_pixels(path if stream else read_file(path, pixels=True), indices=indices)
+
+
+def _check_inflated_size(file: BinaryIO) -> None:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    size = 0
+    while chunk := file.read(_CHUNK_BYTES):
+        size += len(inflater.decompress(chunk))
+        if size > MAX_INFLATED_BYTES:
+            limit = f"inflates to over {MAX_INFLATED_BYTES // 2**30} GiB"
+            raise UnreadableFileError(Path(file.name), limit)

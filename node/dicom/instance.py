@@ -1,0 +1,182 @@
+"""A small summary of one file's header: all that is needed to decide what the file is for."""
+
+import io
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from pydantic import TypeAdapter
+from pydicom import FileDataset, uid
+
+from dcenode.node.dicom.attributes import Attributes, frame_attributes, parse_date
+from dcenode.node.dicom.files import MAX_FRAME_PIXELS, UnreadableFileError, parse, reading
+from dcenode.node.dicom.frames import Frame, read_frames
+from dcenode.node.dicom.kinds import ROI_CLASSES, TRANSFER_SYNTAXES
+
+SUMMARY_VERSION = 1  # raise it whenever the same file would give another summary
+PHANTOM_MODEL_NAME = "dcenode phantom"
+
+_END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
+_YEARS = {"D": 365.25, "W": 365.25 / 7, "M": 12, "Y": 1}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Instance:
+    path: Path = Path()
+    uid: str
+    sop_class: str
+    study_uid: str
+    series_uid: str
+    patient_id: str
+    accession: str
+    study_date: str
+    modality: str
+    series_number: int | None
+    series_description: str
+    frame_uids: tuple[str, ...]  # frames of reference
+    referenced_uids: tuple[str, ...]  # the series and images that this was drawn on or made from
+    body_part: str
+    anatomy_text: str  # wherever else a header can name what was scanned
+    laterality: str
+    age_years: float | None
+    phantom: bool
+    frames: tuple[Frame, ...]
+    streamable: bool  # single frames can be decoded without reading the rest
+    pixel_problem: str | None
+
+    @property
+    def is_roi(self) -> bool:
+        return self.sop_class in ROI_CLASSES
+
+    @property
+    def is_image(self) -> bool:
+        return bool(self.frames)
+
+    def to_json(self) -> str:
+        return _JSON.dump_json(self, exclude={"path"}).decode()
+
+    @classmethod
+    def from_json(cls, text: str, path: Path) -> "Instance":
+        return _JSON.validate_json(text).at(path)
+
+    def at(self, path: Path) -> Self:
+        return replace(self, path=path)
+
+
+_JSON = TypeAdapter(Instance)
+
+
+def read_instance(path: Path) -> Instance:
+    with reading(path), path.open("rb") as file:
+        dataset = parse(file, pixels=False)
+        header = Attributes(dataset)
+        if dataset.file_meta.get("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+            raise UnreadableFileError(path, "is a DICOMDIR, which only lists other files")
+        for keyword in ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID"):
+            if not header.text(keyword):
+                raise UnreadableFileError(path, f"has no {keyword}")
+        is_roi = header.text("SOPClassUID") in ROI_CLASSES
+        frames = () if is_roi else read_frames(dataset)
+        first = next(frame_attributes(dataset))
+        return Instance(
+            path=path,
+            uid=header.text("SOPInstanceUID"),
+            sop_class=header.text("SOPClassUID"),
+            study_uid=header.text("StudyInstanceUID"),
+            series_uid=header.text("SeriesInstanceUID"),
+            patient_id=header.text("PatientID"),
+            accession=header.text("AccessionNumber"),
+            study_date=header.text("StudyDate"),
+            modality=header.text("Modality"),
+            series_number=header.integer("SeriesNumber"),
+            series_description=header.text("SeriesDescription"),
+            frame_uids=_frame_uids(header),
+            referenced_uids=_referenced_uids(dataset),
+            body_part=header.text("BodyPartExamined"),
+            anatomy_text=_anatomy_text(first),
+            laterality=first.text("FrameLaterality", "ImageLaterality", "Laterality").upper(),
+            age_years=_age_years(header),
+            phantom=header.text("ManufacturerModelName") == PHANTOM_MODEL_NAME,
+            frames=frames,
+            streamable=len(frames) > 1 and dataset.preamble is not None and not dataset.buffer,
+            pixel_problem=_pixel_problem(dataset, file, len(frames)) if frames else None,
+        )
+
+
+def _frame_uids(header: Attributes) -> tuple[str, ...]:
+    found = [
+        header.text("FrameOfReferenceUID"),
+        *(
+            i.text("FrameOfReferenceUID")
+            for i in header.items("ReferencedFrameOfReferenceSequence")
+        ),
+        *(i.text("ReferencedFrameOfReferenceUID") for i in header.items("StructureSetROISequence")),
+    ]
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+def _referenced_uids(dataset: FileDataset) -> tuple[str, ...]:
+    header = Attributes(dataset)
+    series = header.items("ReferencedSeriesSequence") + header.items(
+        "ReferencedFrameOfReferenceSequence",
+        "RTReferencedStudySequence",
+        "RTReferencedSeriesSequence",
+    )
+    images = [
+        *(image for one in series for image in one.items("ReferencedInstanceSequence")),
+        *(image for one in series for image in one.items("ContourImageSequence")),
+        *header.items("SourceImageSequence"),
+        *(i for frame in frame_attributes(dataset) for i in frame.items("SourceImageSequence")),
+    ]
+    found = {one.text("SeriesInstanceUID") for one in series}
+    found |= {image.text("ReferencedSOPInstanceUID") for image in images}
+    return tuple(sorted(found - {""}))
+
+
+def _anatomy_text(frame: Attributes) -> str:
+    texts = (
+        "BodyPartExamined",
+        "StudyDescription",
+        "SeriesDescription",
+        "ProtocolName",
+        "ReceiveCoilName",
+        "PerformedProcedureStepDescription",
+        "RequestedProcedureDescription",
+    )
+    codes = ("AnatomicRegionSequence", "ProcedureCodeSequence", "PerformedProtocolCodeSequence")
+    return "\n".join(filter(None, (*map(frame.text, texts), *map(frame.code_meanings, codes))))
+
+
+def _age_years(header: Attributes) -> float | None:
+    if match := re.fullmatch(r"(\d{1,3})([DWMY])", header.text("PatientAge")):
+        return int(match[1]) / _YEARS[match[2]] or None
+    born, scanned = (parse_date(header.text(name)) for name in ("PatientBirthDate", "StudyDate"))
+    years = int((scanned - born).days / _YEARS["D"]) if born and scanned else 0
+    return years if 0 < years < 120 else None
+
+
+def _pixel_problem(dataset: FileDataset, file: BinaryIO, frames: int) -> str | None:
+    """Finds a cut-off file from its length, so that pixels far from a lesion need no decoding."""
+    header = Attributes(dataset)
+    syntax = dataset.file_meta.TransferSyntaxUID
+    pixels = int(dataset.Rows) * int(dataset.Columns)
+    if syntax not in TRANSFER_SYNTAXES:
+        return f"is in a transfer syntax that is not supported ({syntax.name})"
+    if pixels > MAX_FRAME_PIXELS:
+        return f"has frames of over {MAX_FRAME_PIXELS:,} pixels"
+    if (header.integer("SamplesPerPixel") or 1) > 1:
+        return "is a colour image"
+    if (header.integer("NumberOfFrames") or 1) != frames:
+        return "describes another number of frames than it holds"
+    stream = dataset.buffer or file  # a deflated file is parsed from memory
+    start = stream.tell()
+    size = stream.seek(0, io.SEEK_END)
+    if syntax.is_encapsulated:
+        stream.seek(max(start, size - 2**16))
+        whole = _END_OF_FRAGMENTS in stream.read(size)
+    else:
+        element_head = 8 if syntax.is_implicit_VR else 12
+        bits = frames * pixels * (header.integer("BitsAllocated") or 16)
+        whole = size - start - element_head >= bits // 8
+    return None if whole else "has truncated pixel data"
