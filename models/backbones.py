@@ -1,0 +1,174 @@
+"""Image networks without their last layer: AlexNet, or any timm model."""
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import timm
+import torch
+import torchvision
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from torch import nn
+
+from dcenode.models.arrays import sha256_of
+from dcenode.models.errors import InputError
+from dcenode.models.methods.base import Arrays
+
+ALEXNET = "alexnet"
+_USUAL_INPUT_PX = 224
+_ALEXNET_MIN_PX = 63
+_BATCH_TILES = 32
+_LOAD_ERRORS = (
+    OSError,
+    EOFError,
+    KeyError,
+    RuntimeError,
+    ValueError,
+    pickle.UnpicklingError,
+    SafetensorError,
+)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@dataclass(frozen=True, eq=False)
+class Backbone:
+    """An architecture, the input that it expects, and its weights if it has any."""
+
+    name: str
+    input_px: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    weights: Arrays = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def _weights_sha256(self) -> str | None:
+        return sha256_of(self.weights) if self.weights else None
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "input_px": self.input_px,
+            "mean": list(self.mean),
+            "std": list(self.std),
+            "weights_sha256": self._weights_sha256,
+        }
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], weights: Arrays) -> Self:
+        mean, std = tuple(settings["mean"]), tuple(settings["std"])
+        return cls(settings["name"], settings["input_px"], mean, std, weights)
+
+    def build(self) -> tuple[nn.Module, int]:
+        """The network, with no download, and how many features it gives."""
+        if self.name == ALEXNET:
+            network, width = _without_last_layer(torchvision.models.alexnet()), 4096
+        else:
+            network = _timm_network(self.name, self.input_px)
+            width = getattr(network, "head_hidden_size", None) or network.num_features
+        if self.weights:
+            load_arrays(network, self.weights)
+        return network, width
+
+    def as_input(self, tiles: NDArray[Any], device: torch.device) -> torch.Tensor:
+        """Grey tiles from 0 to 1, as the colour images that the network was trained on."""
+        grey = torch.tensor(tiles, device=device).float()[:, None]
+        mean, std = torch.tensor([self.mean, self.std], device=device)[:, :, None, None]
+        return ((grey - mean) / std).contiguous(memory_format=torch.channels_last)
+
+    def outputs(self, network: nn.Module, tiles: NDArray[Any]) -> NDArray[np.float32]:
+        device = next(network.parameters()).device
+        # TF32 would make a GPU's scores differ from those of the CPU that serves the model.
+        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            batches = [
+                network(self.as_input(tiles[start : start + _BATCH_TILES], device))
+                for start in range(0, len(tiles), _BATCH_TILES)
+            ]
+        return torch.cat(batches).cpu().numpy()
+
+
+def architecture(name: str, input_px: int | None = None) -> Backbone:
+    """A backbone with no weights, for training from scratch."""
+    if name == ALEXNET:
+        if input_px is not None and input_px < _ALEXNET_MIN_PX:
+            raise InputError(f"alexnet needs an input of at least {_ALEXNET_MIN_PX} px")
+        preset = torchvision.models.AlexNet_Weights.IMAGENET1K_V1.transforms()
+        return Backbone(name, input_px or _USUAL_INPUT_PX, tuple(preset.mean), tuple(preset.std))
+    config = _timm_config(name)
+    size_px = input_px or min(config.input_size[-1], _USUAL_INPUT_PX)
+    return Backbone(name, size_px, tuple(config.mean), tuple(config.std))
+
+
+def pretrained(name: str, input_px: int | None = None, file: Path | None = None) -> Backbone:
+    """A backbone with its published weights, downloaded unless `file` holds them."""
+    backbone = architecture(name, input_px)
+    try:
+        if name == ALEXNET:
+            network = _pretrained_alexnet(file)
+        else:
+            overlay = {"file": str(file), "custom_load": False} if file else None
+            network = _timm_network(
+                name, backbone.input_px, pretrained=True, pretrained_cfg_overlay=overlay
+            )
+    except _LOAD_ERRORS as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        if file:
+            raise InputError(f"{file} does not hold weights for {name}: {cause}") from error
+        raise InputError(
+            f"the weights of {name} could not be downloaded ({cause}); "
+            "give them with --weights FILE, or choose another --backbone"
+        ) from error
+    return replace(backbone, weights=arrays_of(network))
+
+
+def on_best_device(network: nn.Module) -> nn.Module:
+    return network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+
+
+def arrays_of(network: nn.Module) -> Arrays:
+    return {key: value.cpu().contiguous().numpy() for key, value in network.state_dict().items()}
+
+
+def load_arrays(network: nn.Module, arrays: Arrays) -> None:
+    network.load_state_dict({key: torch.tensor(array) for key, array in arrays.items()})
+
+
+def _pretrained_alexnet(file: Path | None) -> nn.Module:
+    if file is None:
+        network = torchvision.models.alexnet(weights="IMAGENET1K_V1")
+    else:
+        network = torchvision.models.alexnet()
+        network.load_state_dict(timm.models.load_state_dict(str(file)))
+    return _without_last_layer(network)
+
+
+def _without_last_layer(alexnet: Any) -> nn.Module:
+    """Ends at fc7, after its ReLU."""
+    alexnet.classifier = alexnet.classifier[:-1]
+    network: nn.Module = alexnet
+    return network
+
+
+def _timm_config(name: str) -> Any:
+    # Only names in timm's registry: `hf-hub:` names would make a loaded model reach the network.
+    problem = f"{name!r} is no backbone: use alexnet or a timm name such as resnet18.a1_in1k"
+    try:
+        config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
+    except RuntimeError as error:
+        raise InputError(problem) from error
+    if config is None:
+        raise InputError(problem)
+    return config
+
+
+def _timm_network(name: str, input_px: int, **options: Any) -> Any:
+    if _timm_config(name).fixed_input_size:
+        options["img_size"] = input_px
+    return timm.create_model(name, num_classes=0, **options)

@@ -1,0 +1,54 @@
+"""From row scores to a calibrated probability and a label. All of it is fitted on held-out scores."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from dcenode.models.combiners import SliceLayout, SliceRates, combine
+from dcenode.models.methods.base import Flags, Scores
+
+# A slope must stay positive, or the probability would rank lesions against the method.
+_MIN_SLOPE = 0.01
+
+
+@dataclass(frozen=True)
+class Decision:
+    combiner: str | None
+    rates: SliceRates
+    slope: float
+    intercept: float
+    threshold: float  # malignant from this probability up
+
+    @classmethod
+    def fit(
+        cls, combiner: str | None, held_out: Scores, layout: SliceLayout, malignant: Flags
+    ) -> Self:
+        """The threshold is the probability of margin 0, so the label is the combiner's own."""
+        rates = SliceRates.measure(held_out, layout, malignant)
+        slope, intercept = _platt(combine(combiner, held_out, layout, rates), malignant)
+        return cls(combiner, rates, slope, intercept, threshold=float(expit(intercept)))
+
+    def margins(self, scores: Scores, layout: SliceLayout) -> Scores:
+        return combine(self.combiner, scores, layout, self.rates)
+
+    def probabilities(self, margins: Scores) -> Scores:
+        return np.asarray(expit(self.slope * margins + self.intercept))
+
+
+def _platt(margins: Scores, malignant: Flags) -> tuple[float, float]:
+    """Platt's sigmoid. His softened targets keep it finite when the classes do not overlap."""
+    positives, negatives = malignant.sum(), (~malignant).sum()
+    targets = np.where(malignant, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    design = np.column_stack([margins, np.ones_like(margins)])
+
+    def loss_and_gradient(parameters: Scores) -> tuple[float, Scores]:
+        logits = design @ parameters
+        loss = (np.logaddexp(0, logits) - targets * logits).sum()
+        return loss, design.T @ (expit(logits) - targets)
+
+    bounds = [(_MIN_SLOPE, None), (None, None)]
+    slope, intercept = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds).x
+    return float(slope), float(intercept)

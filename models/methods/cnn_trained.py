@@ -1,0 +1,163 @@
+"""The paper's two trained networks: fine-tuned, and from scratch."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import nn
+from torch.nn import functional
+
+from dcenode.models.backbones import arrays_of, best_device, load_arrays, on_best_device
+from dcenode.models.errors import InputError
+from dcenode.models.lesion import Lesion
+from dcenode.models.methods.base import Arrays, Flags, Rows, Scorer, balanced_weights
+from dcenode.models.methods.cnn import CnnMethod
+
+_log = logging.getLogger(__name__)
+# A Dask worker runs folds in threads, and they would all draw on torch's one generator.
+_generator_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class TrainedCnn(CnnMethod):
+    # Each inner fold trains another network; two of half the size only double the work.
+    inner_folds = 2
+
+    epochs: int = 1
+    learning_rate: float = 1e-2
+    last_layer_rate_factor: float = 1.0
+    batch_tiles: int = 32
+    momentum: float = 0.9
+    weight_decay: float = 1e-4
+
+    def describe(self, lesion: Lesion) -> Rows:
+        return self.tiles(lesion).astype(np.float16)
+
+    def description_key(self) -> Any:
+        return ["tiles", self.version, self.tile_scale, self.backbone.input_px]
+
+    def fit(self, rows: Rows, malignant: Flags, seed: int) -> Arrays:
+        network, losses = self.train_network(rows, malignant, seed)
+        if not math.isfinite(losses[-1]):
+            raise InputError(
+                f"{self.name} diverged in epoch {len(losses)} at learning rate "
+                f"{self.learning_rate:g}; give a lower --learning-rate"
+            )
+        return arrays_of(network)
+
+    def scorer(self, state: Arrays) -> Scorer:
+        with _generator_lock:
+            network = self._new_network()
+        load_arrays(network, state)
+        network.eval()
+        return lambda rows: expit(self.backbone.outputs(network, rows)[:, 0].astype(np.float64))
+
+    def train_network(
+        self, rows: Rows, malignant: Flags, seed: int
+    ) -> tuple[nn.Module, list[float]]:
+        """The network, and each epoch's mean loss up to the first that is not finite."""
+        losses: list[float] = []
+        with _seeded(seed):
+            network = self._new_network()
+            for loss in self._epochs(network, rows, malignant, np.random.default_rng(seed)):
+                losses.append(loss)
+                _log.info(
+                    "%s: epoch %d of %d, loss %.3f", self.name, len(losses), self.epochs, loss
+                )
+                if not math.isfinite(loss):
+                    break
+        return network, losses
+
+    def seconds_per_tile(self, rows: Rows) -> float:
+        """Times a short trial, and scales it to all the epochs."""
+        sample = rows[: self.batch_tiles]
+        labels = np.arange(len(sample)) % 2 == 0
+        trial = replace(self, epochs=3)._epochs(
+            self._new_network(), sample, labels, np.random.default_rng(0)
+        )
+        # The first epoch is slowed by warming up.
+        ends = [time.perf_counter() for _ in trial]
+        return self.epochs * (ends[-1] - ends[0]) / (2 * len(sample))
+
+    def _new_network(self) -> nn.Module:
+        body, width = self.backbone.build()
+        last_layer = nn.Linear(width, 1)
+        # At the paper's low rate, a random last layer would outweigh all that it learns.
+        nn.init.zeros_(last_layer.weight)
+        nn.init.zeros_(last_layer.bias)
+        return on_best_device(nn.Sequential(body, last_layer))
+
+    def _epochs(
+        self, network: nn.Module, rows: Rows, malignant: Flags, order: np.random.Generator
+    ) -> Iterator[float]:
+        device = best_device()
+        mixed = device.type == "cuda"
+        body, last_layer = network.children()
+        last_rate = self.learning_rate * self.last_layer_rate_factor
+        optimiser = torch.optim.SGD(
+            [{"params": body.parameters()}, {"params": last_layer.parameters(), "lr": last_rate}],
+            lr=self.learning_rate,
+            momentum=self.momentum,
+            weight_decay=self.weight_decay,
+        )
+        scaler = torch.amp.GradScaler(device.type, enabled=mixed)
+        targets = torch.tensor(malignant, dtype=torch.float32, device=device)
+        weights = torch.tensor(balanced_weights(malignant), dtype=torch.float32, device=device)
+        # Even batches: batch normalisation fails on a last batch of one tile.
+        batches = math.ceil(len(rows) / self.batch_tiles)
+        network.train()
+        for _ in range(self.epochs):
+            total = torch.zeros((), device=device)
+            for batch in np.array_split(order.permutation(len(rows)), batches):
+                with torch.autocast(device.type, enabled=mixed):
+                    logits = network(self.backbone.as_input(rows[batch], device))[:, 0]
+                loss = functional.binary_cross_entropy_with_logits(
+                    logits.float(), targets[batch], weights[batch]
+                )
+                optimiser.zero_grad()
+                torch.autograd.backward(scaler.scale(loss))
+                scaler.step(optimiser)
+                scaler.update()
+                total += loss.detach() * len(batch)
+            yield total.item() / len(rows)
+
+
+@dataclass(frozen=True)
+class CnnFinetune(TrainedCnn):
+    name = "cnn-finetune"
+
+    epochs: int = 75
+    learning_rate: float = 1e-5
+    last_layer_rate_factor: float = 100.0
+
+    def fit(self, rows: Rows, malignant: Flags, seed: int) -> Arrays:
+        if not self.backbone.weights:
+            raise ValueError("cnn-finetune needs a pretrained backbone")
+        return super().fit(rows, malignant, seed)
+
+
+@dataclass(frozen=True)
+class CnnScratch(TrainedCnn):
+    name = "cnn-scratch"
+
+    epochs: int = 100
+
+    def __post_init__(self) -> None:
+        if self.backbone.weights:
+            raise ValueError("cnn-scratch needs a backbone without weights")
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seeds torch's generators, which weights and dropout draw on, and puts them back after."""
+    with _generator_lock, torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield

@@ -1,0 +1,97 @@
+"""The options that `train` and `evaluate` share, and the cohort that they name."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from dcenode.models.errors import InputError
+from dcenode.models.methods.registry import COMBINERS, DEFAULT_COMBINER
+
+if TYPE_CHECKING:
+    from dcenode.training.cohort import Cohort, Exclusion
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_INPUT_PX = click.IntRange(32, 1024)
+_OPTIONS = (
+    click.argument("labels", type=click.Path(path_type=Path), required=False),
+    click.option(
+        "--images",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="Folder of DICOM studies.  [default: the sheet's folder]",
+    ),
+    click.option(
+        "--labels-from-roi",
+        is_flag=True,
+        help="Take labels from each ROI's name or description. LABELS is then the DICOM folder.",
+    ),
+    click.option(
+        "--config",
+        type=click.Path(path_type=Path),
+        help="The node's settings file, for its [selection] of series and ROIs.",
+    ),
+    click.option("--backbone", help="alexnet or a timm name.  [default: resnet18.a1_in1k]"),
+    click.option(
+        "--weights",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="The backbone's pretrained weights, in place of a download.",
+    ),
+    click.option(
+        "--combiner",
+        type=click.Choice(COMBINERS),
+        default=DEFAULT_COMBINER,
+        show_default=True,
+        help="How slice scores become the lesion's answer.",
+    ),
+    click.option("--input-px", type=_INPUT_PX, help="Network input.  [default: the backbone's]"),
+    click.option(
+        "--epochs",
+        type=click.IntRange(1),
+        help="For cnn-finetune and cnn-scratch.  [default: 75 and 100]",
+    ),
+    click.option(
+        "--learning-rate",
+        type=click.FloatRange(0, 10, min_open=True),
+        help="For cnn-finetune and cnn-scratch.  [default: 1e-5 and 1e-2]",
+    ),
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
+)
+network_input_option = click.option(
+    "--network-input-px", type=_INPUT_PX, help="Input of the two trained networks alone."
+)
+
+
+def cohort_options(command: _Command) -> _Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def load_cohort(
+    labels: Path | None, images: Path | None, labels_from_roi: bool, config: Path | None
+) -> "Cohort":
+    from dcenode.node.config.settings import load_settings
+    from dcenode.training.cohort_loading import cohort_from_rois, cohort_from_sheet
+    from dcenode.training.progress import say
+
+    selection = load_settings(config).selection
+    if labels_from_roi:
+        folder = labels or images
+        if folder is None or (labels and images) or not folder.is_dir():
+            raise InputError("--labels-from-roi takes one folder of DICOM studies and no sheet")
+        cohort = cohort_from_rois(folder, selection)
+    elif labels is None:
+        raise click.UsageError("Give a label sheet, or a DICOM folder with --labels-from-roi.")
+    else:
+        cohort = cohort_from_sheet(labels, images, selection)
+    say(f"Loaded {cohort.summary}.")
+    say_excluded(cohort.excluded)
+    return cohort
+
+
+def say_excluded(excluded: "tuple[Exclusion, ...]") -> None:
+    from dcenode.training.progress import say
+
+    for out in excluded:
+        say(f"Left out: patient {out.patient}{out.name and ', '}{out.name}: {out.reason}")

@@ -1,0 +1,86 @@
+"""`dcenode train`."""
+
+from pathlib import Path
+
+import click
+
+from dcenode.models.errors import InputError
+from dcenode.models.methods.registry import (
+    DEFAULT_BACKBONE,
+    DEFAULT_METHOD,
+    NetworkOptions,
+    build_method,
+    method_class,
+)
+from dcenode.training.cli.cohort_options import cohort_options, load_cohort, say_excluded
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="The model file to write.",
+)
+@click.option(
+    "--method",
+    default=DEFAULT_METHOD,
+    show_default=True,
+    help="cnn-svm, cnn-finetune, cnn-scratch, lbp-top, fusco, glasser, size or kinetics.",
+)
+@cohort_options
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Folder that keeps features between runs.",
+)
+def train(
+    labels: Path | None,
+    images: Path | None,
+    labels_from_roi: bool,
+    config: Path | None,
+    out: Path,
+    method: str,
+    backbone: str | None,
+    weights: Path | None,
+    combiner: str,
+    input_px: int | None,
+    epochs: int | None,
+    learning_rate: float | None,
+    seed: int,
+    cache: Path | None,
+) -> None:
+    """Train a model on the lesions of a label sheet."""
+    from dcenode.models.files import require_writable
+
+    if labels and out.resolve() == labels.resolve():
+        raise InputError("--out is the label sheet; give the model another name")
+    require_writable(out.parent)
+    method_class(method)
+    cohort = load_cohort(labels, images, labels_from_roi, config)
+
+    from dcenode.models.model_file import save_model
+    from dcenode.training.cache import Cache
+    from dcenode.training.features import describe_cohort
+    from dcenode.training.fitting import train_model
+    from dcenode.training.progress import showing_epochs
+
+    options = NetworkOptions(
+        backbone or DEFAULT_BACKBONE, weights, input_px, epochs=epochs, learning_rate=learning_rate
+    )
+    table = describe_cohort(build_method(method, options), cohort, Cache(cache))
+    say_excluded(table.excluded)
+    with showing_epochs():
+        model = train_model(table, combiner, seed)
+    save_model(model, out)
+
+    trained_on = model.trained_on
+    click.echo(
+        f"Wrote {out}: {method} on {len(table.cases)} lesions of {trained_on.patients} patients. "
+        f"AUC {trained_on.held_out_auc:.2f} on held-out patients; "
+        f"malignant from probability {model.decision.threshold:.2f} up."
+    )
+    if trained_on.phantom:
+        click.echo(
+            "It was trained on phantoms: that AUC proves no accuracy, and it scores no patient."
+        )

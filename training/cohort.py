@@ -1,0 +1,67 @@
+"""Labelled lesions, and those that were left out with the reason."""
+
+from dataclasses import dataclass
+
+from dcenode.models.errors import InputError
+from dcenode.models.lesion import Lesion
+
+
+@dataclass(frozen=True)
+class Case:
+    patient: str
+    name: str  # of the ROI or the mask; it may spell out the label, so it is never a feature
+    lesion: Lesion
+    malignant: bool
+    study: str = ""
+    row: int | None = None  # of the label sheet
+
+    @property
+    def place(self) -> str:
+        return f"row {self.row}" if self.row else f"patient {self.patient}, ROI {self.name!r}"
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    patient: str
+    name: str
+    reason: str
+    method: str | None = None  # None: left out of every method
+
+
+@dataclass(frozen=True)
+class Cohort:
+    cases: tuple[Case, ...]
+    excluded: tuple[Exclusion, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.cases:
+            first = next((f": patient {out.patient}: {out.reason}" for out in self.excluded), "")
+            raise InputError(f"no labelled lesion could be loaded{first}")
+        # One lesion under two patients would be on both sides of a fold.
+        seen: dict[str, Case] = {}
+        for case in self.cases:
+            other = seen.setdefault(case.lesion.content_hash, case)
+            if other is not case:
+                raise InputError(
+                    f"{case.place} is a duplicate of {other.place}: "
+                    "their images and masks are the same"
+                )
+
+    @property
+    def patients(self) -> int:
+        return len({case.patient for case in self.cases})
+
+    @property
+    def malignant(self) -> int:
+        return sum(case.malignant for case in self.cases)
+
+    @property
+    def phantom(self) -> bool:
+        return any(case.lesion.phantom for case in self.cases)
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"{len(self.cases)} lesions ({self.malignant} malignant, "
+            f"{len(self.cases) - self.malignant} benign) of {self.patients} patients"
+        )
