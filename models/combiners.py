@@ -28,10 +28,10 @@ class SliceLayout:
         owner = np.repeat(np.arange(len(areas)), [len(area) for area in areas])
         return cls(owner, np.concatenate(areas))
 
-    def select(self, lesions: Flags) -> tuple[Indices, Self]:
-        """The rows of some lesions, and the layout of those lesions alone."""
-        rows = np.flatnonzero(lesions[self.owner])
-        return rows, type(self)((np.cumsum(lesions) - 1)[self.owner[rows]], self.area[rows])
+    def select(self, lesions: Flags) -> Self:
+        """The layout of some of the lesions alone."""
+        rows = lesions[self.owner]
+        return type(self)((np.cumsum(lesions) - 1)[self.owner[rows]], self.area[rows])
 
     def mean(self, values: Scores, weights: Scores) -> Scores:
         return np.asarray(self.total(values * weights) / self.total(weights))

@@ -1,4 +1,4 @@
-"""From row scores to a calibrated probability and a label. All of it is fitted on held-out scores."""
+"""From row scores to a calibrated probability and a label, fitted on held-out patients."""
 
 from dataclasses import dataclass
 from typing import Self

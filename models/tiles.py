@@ -5,8 +5,10 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from dcenode.models.lesion import Lesion, Mask
+from dcenode.models.crop import bounding_box
+from dcenode.models.lesion import Lesion
 from dcenode.models.methods.base import UnscorableError
+from dcenode.models.shape import axes_mm
 from dcenode.models.slices import lesion_slices
 
 PAPER_TILE_PX = 256
@@ -14,16 +16,17 @@ SECOND_POST_CONTRAST = 2
 
 
 def square_tiles(lesion: Lesion, phase: int, scale: float, size_px: int) -> torch.Tensor:
-    """Tiles that are square in millimetres, `scale` times as wide as the lesion, in signal units.
+    """Tiles that are square in millimetres, `scale` times the lesion's diameter, in signal units.
 
     Where the images end, their edge is repeated.
     """
     indices, body = lesion_slices(lesion)
     pixel_mm = np.array(lesion.spacing_mm[1:])
-    first, last = _bounds(body.any(axis=0))
-    side_mm = scale * ((last - first + 1) * pixel_mm).max()
+    centre = np.array([(axis.start + axis.stop - 1) / 2 for axis in bounding_box(body)[1:]])
+    # The long axis runs between voxel centres, so it is one pixel short of the outline.
+    side_mm = scale * (axes_mm(lesion)[0] + pixel_mm.max())
     offsets_mm = ((np.arange(PAPER_TILE_PX) + 0.5) / PAPER_TILE_PX - 0.5) * side_mm
-    pixels = (first + last) / 2 + offsets_mm[:, None] / pixel_mm
+    pixels = centre + offsets_mm[:, None] / pixel_mm
     # grid_sample spans the image from -1 to 1, and takes the column first.
     rows, columns = ((2 * pixels + 1) / body.shape[1:] - 1).T
     grid = torch.tensor(np.stack(np.meshgrid(columns, rows), axis=-1), dtype=torch.float32)
@@ -43,8 +46,3 @@ def paper_tiles(lesion: Lesion, scale: float, size_px: int) -> NDArray[np.float3
     if np.isclose(low, high, rtol=1e-4, atol=0):
         raise UnscorableError("the second post-contrast phase is blank around the lesion")
     return np.asarray((tiles - low) / (high - low), dtype=np.float32)
-
-
-def _bounds(outline: Mask) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    inside = np.argwhere(outline)
-    return inside.min(axis=0), inside.max(axis=0)

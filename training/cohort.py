@@ -1,9 +1,13 @@
 """Labelled lesions, and those that were left out with the reason."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from dcenode.models.errors import InputError
 from dcenode.models.lesion import Lesion
+from dcenode.models.methods.base import Flags, Indices
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,15 @@ class Cohort:
                     f"{case.place} is a duplicate of {other.place}: "
                     "their images and masks are the same"
                 )
+
+    @cached_property
+    def labels(self) -> Flags:
+        """True for each malignant lesion."""
+        return np.array([case.malignant for case in self.cases])
+
+    @cached_property
+    def patient_numbers(self) -> Indices:
+        return np.unique([case.patient for case in self.cases], return_inverse=True)[1]
 
     @property
     def patients(self) -> int:

@@ -9,7 +9,15 @@ import numpy as np
 from dcenode.models.combiners import SliceLayout
 from dcenode.models.errors import InputError
 from dcenode.models.lesion import Lesion
-from dcenode.models.methods.base import Arrays, Flags, Indices, Method, Rows, UnscorableError
+from dcenode.models.methods.base import (
+    Arrays,
+    Flags,
+    FoldFitter,
+    Indices,
+    Method,
+    Rows,
+    UnscorableError,
+)
 from dcenode.models.model import checked_rows
 from dcenode.training.cache import Cache, key_of
 from dcenode.training.cohort import Case, Cohort, Exclusion
@@ -20,20 +28,28 @@ from dcenode.training.versions import versions
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
     method: Method
-    cases: tuple[Case, ...]
+    cohort: Cohort
+    scored: Indices  # which of the cohort's lesions have rows
     rows: Rows
     layout: SliceLayout
     excluded: tuple[Exclusion, ...]
     features_s: float  # when they were computed, which may have been in an earlier run
 
-    @cached_property
+    @property
+    def cases(self) -> list[Case]:
+        return [self.cohort.cases[index] for index in self.scored]
+
+    @property
     def malignant(self) -> Flags:
-        return np.array([case.malignant for case in self.cases])
+        return self.cohort.labels[self.scored]
+
+    @property
+    def patients(self) -> Indices:
+        return self.cohort.patient_numbers[self.scored]
 
     @cached_property
-    def patients(self) -> Indices:
-        """A number for each lesion's patient."""
-        return np.unique([case.patient for case in self.cases], return_inverse=True)[1]
+    def fitter(self) -> FoldFitter:
+        return self.method.fold_fitter(self.rows)
 
     @cached_property
     def key(self) -> str:
@@ -44,19 +60,21 @@ class FeatureTable:
 
 
 def describe_cohort(method: Method, cohort: Cohort, cache: Cache) -> FeatureTable:
-    cases, entries, excluded = [], [], []
-    for case in track(cohort.cases, len(cohort.cases), f"Features of {method.name}"):
+    scored, entries, excluded = [], [], []
+    cases = track(cohort.cases, len(cohort.cases), f"Features of {method.name}")
+    for index, case in enumerate(cases):
         try:
             entries.append(_entry(method, case.lesion, cache))
         except UnscorableError as error:
             excluded.append(Exclusion(case.patient, case.name, str(error), method.name))
         else:
-            cases.append(case)
-    if not cases:
+            scored.append(index)
+    if not scored:
         raise InputError(f"{method.name} can score none of the lesions: {excluded[0].reason}")
     return FeatureTable(
         method,
-        tuple(cases),
+        cohort,
+        np.array(scored),
         rows=np.concatenate([entry["rows"] for entry in entries]),
         layout=SliceLayout.of([entry["areas"] for entry in entries]),
         excluded=tuple(excluded),

@@ -36,7 +36,7 @@ def train_model(table: FeatureTable, combiner: str = DEFAULT_COMBINER, seed: int
         patient_folds(table.patients, malignant, method.inner_folds, seed)[layout.owner]
     )
     held_out = held_out_scores(
-        method.fold_fitter(table.rows),
+        table.fitter,
         np.arange(len(table.rows)),
         malignant[layout.owner],
         track(tests, len(tests), "Calibrating"),

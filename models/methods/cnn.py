@@ -15,7 +15,7 @@ class CnnMethod(Method):
     per_slice = True
 
     backbone: Backbone
-    tile_scale: float = 1.2
+    tile_scale: float = 1.1
 
     @property
     def backbone_name(self) -> str:

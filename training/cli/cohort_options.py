@@ -1,6 +1,6 @@
 """The options that `train` and `evaluate` share, and the cohort that they name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dcenode.training.cohort import Cohort, Exclusion
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_INPUT_PX = click.IntRange(32, 1024)
+INPUT_PX = click.IntRange(32, 1024)
 _OPTIONS = (
     click.argument("labels", type=click.Path(path_type=Path), required=False),
     click.option(
@@ -44,7 +44,7 @@ _OPTIONS = (
         show_default=True,
         help="How slice scores become the lesion's answer.",
     ),
-    click.option("--input-px", type=_INPUT_PX, help="Network input.  [default: the backbone's]"),
+    click.option("--input-px", type=INPUT_PX, help="Network input.  [default: the backbone's]"),
     click.option(
         "--epochs",
         type=click.IntRange(1),
@@ -56,9 +56,6 @@ _OPTIONS = (
         help="For cnn-finetune and cnn-scratch.  [default: 1e-5 and 1e-2]",
     ),
     click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
-)
-network_input_option = click.option(
-    "--network-input-px", type=_INPUT_PX, help="Input of the two trained networks alone."
 )
 
 
@@ -90,8 +87,9 @@ def load_cohort(
     return cohort
 
 
-def say_excluded(excluded: "tuple[Exclusion, ...]") -> None:
+def say_excluded(excluded: "Iterable[Exclusion]") -> None:
     from dcenode.training.progress import say
 
     for out in excluded:
-        say(f"Left out: patient {out.patient}{out.name and ', '}{out.name}: {out.reason}")
+        lesion = ", ".join(filter(None, [out.patient, out.name]))
+        say(f"Left out of {out.method or 'all methods'}: patient {lesion}: {out.reason}")

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from dcenode.models.errors import InputError
+from dcenode.models.files import require_writable
 from dcenode.models.methods.registry import (
     DEFAULT_BACKBONE,
     DEFAULT_METHOD,
@@ -51,8 +52,6 @@ def train(
     cache: Path | None,
 ) -> None:
     """Train a model on the lesions of a label sheet."""
-    from dcenode.models.files import require_writable
-
     if labels and out.resolve() == labels.resolve():
         raise InputError("--out is the label sheet; give the model another name")
     require_writable(out.parent)
