@@ -81,7 +81,8 @@ class Backbone:
         """Grey tiles from 0 to 1, as the colour images that the network was trained on."""
         grey = torch.tensor(tiles, device=device).float()[:, None]
         mean, std = torch.tensor([self.mean, self.std], device=device)[:, :, None, None]
-        return ((grey - mean) / std).contiguous(memory_format=torch.channels_last)
+        images: torch.Tensor = (grey - mean) / std
+        return images.contiguous(memory_format=torch.channels_last)
 
     def outputs(self, network: nn.Module, tiles: NDArray[Any]) -> NDArray[np.float32]:
         device = next(network.parameters()).device

@@ -102,8 +102,12 @@ class TrainedCnn(CnnMethod):
         mixed = device.type == "cuda"
         body, last_layer = network.children()
         last_rate = self.learning_rate * self.last_layer_rate_factor
+        groups: list[dict[str, Any]] = [
+            {"params": body.parameters()},
+            {"params": last_layer.parameters(), "lr": last_rate},
+        ]
         optimiser = torch.optim.SGD(
-            [{"params": body.parameters()}, {"params": last_layer.parameters(), "lr": last_rate}],
+            groups,
             lr=self.learning_rate,
             momentum=self.momentum,
             weight_decay=self.weight_decay,

@@ -66,7 +66,7 @@ class Glasser(Method):
         sample = voxels[:, :: 1 + voxels.shape[1] // _MOST_CLUSTERED_VOXELS]
         points = relative_enhancement(sample, phases).T
         if len(points) <= self.min_cluster_voxels:
-            return voxels.mean(axis=1, keepdims=True)
+            return np.asarray(voxels.mean(axis=1, keepdims=True))
         neighbours = NearestNeighbors(n_neighbors=self.min_cluster_voxels).fit(points)
         # At this radius, half of the voxels are dense enough to be in a cluster.
         radius = np.median(neighbours.kneighbors(points)[0][:, -1]) + 1e-6
