@@ -12,7 +12,7 @@ from dcenode.training.phantom.encoding import FileWriter
 from dcenode.training.phantom.exam import Exam, dataset, decimals
 from dcenode.training.phantom.frames import Frame, WrittenFrame, ordered_frames
 from dcenode.training.phantom.scans import Scan, Series
-from dcenode.training.phantom.vendors import Attributes
+from dcenode.training.phantom.vendors import PHILIPS_CREATOR, Attributes, ge_component
 
 
 def write_classic(exam: Exam, series: Series, folder: Path) -> list[WrittenFrame]:
@@ -70,7 +70,7 @@ def scan_header(exam: Exam, series: Series, scan: Scan) -> Attributes:
         **series_header(exam, series),
         **grid_header(scan.affine),
         "SOPClassUID": MRImageStorage,
-        "Laterality": "",
+        "ImageType": exam.dialect.image_types[scan.kind].split("\\"),
         "MRAcquisitionType": "3D",
         "EchoNumbers": 1,
         "EchoTrainLength": 1,
@@ -79,6 +79,7 @@ def scan_header(exam: Exam, series: Series, scan: Scan) -> Attributes:
         "WindowCenter": 600,
         "WindowWidth": 1200,
         **exam.dialect.sequence,
+        **(ge_component(scan.kind) if exam.layout.vendor == "ge" else {}),
         **_phase_header(exam, series, scan),
         **scan.attributes,
     }
@@ -109,7 +110,7 @@ def rescale_header(frame: Frame) -> Attributes:
 
 def add_scale_slope(header: Dataset, frame: Frame) -> None:
     if frame.rescale.scale_slope:
-        block = header.private_block(0x2005, "Philips MR Imaging DD 001", create=True)
+        block = header.private_block(0x2005, PHILIPS_CREATOR, create=True)
         block.add_new(0x0D, "FL", 0.0)
         block.add_new(0x0E, "FL", frame.rescale.scale_slope)
 

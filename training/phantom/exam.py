@@ -17,6 +17,8 @@ from dcenode.training.phantom.scans import phase_times_s
 from dcenode.training.phantom.vendors import DIALECTS, Attributes, Dialect
 
 MODEL_NAME = "dcenode phantom"
+TISSUE = Code("85756007", "SCT", "Tissue")
+BREAST = Code("76752008", "SCT", "Breast")
 
 _DAY = datetime(2020, 1, 15)
 _LOCALISERS_S = 600  # from the start of the study to the dynamic
@@ -45,6 +47,14 @@ def coded(code: Code) -> list[Dataset]:
             CodeMeaning=code.meaning,
         )
     ]
+
+
+def make_repeatable(made_by_highdicom: Dataset, dimensions_uid: str) -> None:
+    """Removes the time stamp and the random UID that would make each run's files differ."""
+    made_by_highdicom.pop("ContributingEquipmentSequence", None)
+    for keyword in ("DimensionOrganizationSequence", "DimensionIndexSequence"):
+        for item in made_by_highdicom.get(keyword, []):
+            item.DimensionOrganizationUID = dimensions_uid
 
 
 def decimals(values: Any, places: int = 6) -> list[str]:

@@ -27,5 +27,4 @@ def smooth_noise(
         # One axis at a time, as a matrix product, which is far quicker than a 3-D zoom.
         weights = ndimage.zoom(np.eye(count, dtype=np.float32), (1, size / count), order=3)
         field = np.tensordot(field, weights, (0, 0))
-    field /= field.std()
-    return field
+    return np.asarray(field / field.std())

@@ -41,7 +41,7 @@ class Frame:
             values = np.rint(values * rescale.scale_slope)
         elif rescale != Rescale():
             values = np.rint((values - np.float32(rescale.intercept)) / rescale.slope)
-        return values.astype("<i2" if signed else "<u2")
+        return np.asarray(values, "<i2" if signed else "<u2")
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,7 @@ def _acquired_s(
         case "jitter":
             return scan.start_s + int(rng.integers(_JITTER_S + 1))
         case "per-slice":
-            duration_s = 0.9 * float(min(np.diff(exam.patient.protocol.times_s)))
-            return scan.start_s + duration_s * index / len(scan.pixels)
+            return scan.start_s + 0.9 * exam.patient.protocol.scan_s * index / len(scan.pixels)
         case "trigger":
             return series.scans[0].start_s
         case "constant" | "flattened":

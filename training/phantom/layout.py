@@ -21,9 +21,9 @@ Decoy = Literal[
     "dixon",
     "echoes",
     "phase-images",
-    "registered",
-    "unregistered",
-    "mask-scan",
+    "registered",  # a registered copy, beside the raw dynamic that holds the truth
+    "unregistered",  # a raw copy, beside the registered dynamic that holds the truth
+    "mask-scan",  # another pre-contrast scan, which is no part of the dynamic
 ]
 TransferSyntax = Literal[
     "explicit", "implicit", "deflated", "jpeg-lossless", "jpeg-ls", "jpeg-2000", "rle"
@@ -33,6 +33,16 @@ RoiFormat = Literal[
     "seg", "seg-fractional", "seg-labelmap", "rtstruct", "rtstruct-keyhole", "rtstruct-xor", "none"
 ]
 RoiGrid = Literal["same", "half-pixel", "finer", "cropped", "flipped", "off-slice"]
+RoiQuirk = Literal[
+    "tissue-codes",  # SEG: a lesion coded as Tissue / Breast
+    "no-codes",  # SEG
+    "many-sources",  # SEG: each frame refers to every slice
+    "shuffled",  # SEG: frames in no order
+    "stray-contours",  # RTSTRUCT: a point, an open line and a sub-pixel contour
+    "other-study",  # filed under another StudyInstanceUID
+    "duplicate",  # an older object with the same lesions and a stray voxel
+    "bit-flags",  # an I-SPY2 analysis mask beside the lesions
+]
 RoiReferences = Literal["images", "none", "stale"]
 
 
@@ -61,10 +71,11 @@ class Layout:
     roi_format: RoiFormat = "seg"
     roi_grid: RoiGrid = "same"
     roi_references: RoiReferences = "images"
-    roi_on: Literal["dynamic", "subtraction"] = "dynamic"
+    roi_on: Literal["dynamic", "subtraction", "diffusion"] = "dynamic"  # adds that series
     roi_tissue: bool = False  # adds masks of the body and the glandular tissue
     roi_per_lesion: bool = False  # an object for each lesion
     roi_names: Literal["numbered", "ambl"] = "numbered"  # ambl: "Mass", described by its label
+    roi_quirks: tuple[RoiQuirk, ...] = ()
     roi_revision: int = 0  # a higher one is a newer object
 
     @property
@@ -105,4 +116,24 @@ LAYOUTS = {
     "rescaled-per-phase": replace(_SIEMENS, scaling="per-phase"),
     "pre-apart": replace(_GE, series="pre-apart"),
     "pre-apart-declared": Layout(vendor="philips", series="pre-apart"),
+    "enhanced": Layout(storage="enhanced"),
+    "enhanced-per-phase": Layout(storage="enhanced-per-phase", declare_phases=False),
+    "enhanced-philips": replace(_PHILIPS, storage="enhanced", frame_order="by-slice"),
+    "legacy-enhanced": replace(_GE, storage="legacy-enhanced"),
+    "derived": replace(_GE, decoys=("subtraction", "mip", "map", "diffusion")),
+    "dixon": Layout(decoys=("dixon",)),
+    "echoes": replace(_PHILIPS, decoys=("echoes",)),
+    "magnitude-and-phase": replace(_PHILIPS, decoys=("phase-images",)),
+    "registered-copy": replace(_SIEMENS, decoys=("registered",)),
+    "sides-apart": replace(_GE, sides_apart=True),
+    "on-subtraction": replace(_SIEMENS, roi_on="subtraction"),
+    "ambl": replace(
+        _GE,
+        description="AX Sen Vibrant MultiPhase",
+        phase_numbers="temporal",
+        timing="trigger",
+        decoys=("mask-scan", "unregistered"),
+        roi_names="ambl",
+    ),
+    "disc": Layout(exported=True, series="per-phase", character_set="utf-8"),
 }

@@ -64,7 +64,7 @@ def _outline(rng: np.random.Generator, directions: Field, irregularity: float) -
 
     lobes = 0.7 * irregularity * (bumps(6, 5) - 0.55)
     spicules = irregularity**2 * (bumps(18, 45) - 0.2)
-    return np.clip(1 + lobes + spicules, 0.5, 1.5)
+    return np.asarray(np.clip(1 + lobes + spicules, 0.5, 1.5))
 
 
 def _curves(

@@ -53,6 +53,11 @@ class Protocol:
         return self.slices, self.matrix[1], self.matrix[0]
 
     @property
+    def scan_s(self) -> float:
+        """How long one phase takes."""
+        return float(np.diff(self.times_s).min())
+
+    @property
     def since_injection_s(self) -> NDArray[np.float64]:
         """The injection follows the pre-contrast scan, at most 2 minutes before the next."""
         injection_s = max(0, self.times_s[1] - _LATEST_FIRST_SCAN_S)
@@ -61,7 +66,7 @@ class Protocol:
     @property
     def body_mm(self) -> NDArray[np.float64]:
         """The anatomy's extent in x, y and z. It shrinks to fit a small field of view."""
-        return np.clip(self._view_mm, _SMALLEST_BODY_MM, _LARGEST_BODY_MM)
+        return np.asarray(np.clip(self._view_mm, _SMALLEST_BODY_MM, _LARGEST_BODY_MM))
 
     @property
     def affine(self) -> Affine:

@@ -38,13 +38,14 @@ class Drawing:
     rois: tuple[Roi, ...]
     affine: Affine
     sources: tuple[WrittenFrame, ...]  # the image under each slice; empty with no references
+    bit_flags: bool = False
 
     def uid(self, what: str) -> str:
         return self.exam.uid("roi", what, self.number, self._content)
 
     @property
     def drawn_s(self) -> float:
-        return _DRAWN_AFTER_S * (1 + self.exam.layout.roi_revision)
+        return _DRAWN_AFTER_S * (1 + self.exam.layout.roi_revision) + self.number
 
     @property
     def header(self) -> Attributes:
@@ -82,9 +83,11 @@ def drawings(exam: Exam, view: View, images: Sequence[WrittenFrame], first: int)
         ]
         if layout.roi_tissue
     ]
-    groups = (
-        [anatomy, *([roi] for roi in lesions)] if layout.roi_per_lesion else [anatomy + lesions]
-    )
+    groups = [anatomy + lesions]
+    if layout.roi_per_lesion:
+        groups = [anatomy, *([roi] for roi in lesions)]
+    if "duplicate" in layout.roi_quirks:
+        groups.insert(0, [_with_stray_voxel(roi) for roi in lesions])
     sources = tuple(images) if layout.roi_references != "none" else ()
     if layout.roi_references == "stale":
         sources = tuple(
@@ -92,10 +95,20 @@ def drawings(exam: Exam, view: View, images: Sequence[WrittenFrame], first: int)
             for index, image in enumerate(images)
         )
     affine = images[0].frame.scan.affine
-    return [
-        _on_grid(Drawing(exam, number, tuple(rois), affine, sources), layout.roi_grid)
+    made = [
+        Drawing(exam, number, tuple(rois), affine, sources)
         for number, rois in enumerate(filter(None, groups), first)
     ]
+    if "bit-flags" in layout.roi_quirks and lesions:
+        rois = (replace(lesions[0], name="VOLSER Analysis Mask"),)
+        made.append(Drawing(exam, first + len(made), rois, affine, sources, bit_flags=True))
+    return [_on_grid(drawing, layout.roi_grid) for drawing in made]
+
+
+def _with_stray_voxel(roi: Roi) -> Roi:
+    mask = roi.mask.copy()
+    mask[mask.any(axis=(1, 2)).argmax(), 1, 1] = True
+    return replace(roi, mask=mask)
 
 
 def _lesion_roi(exam: Exam, view: View, lesion: TrueLesion) -> Roi:
@@ -118,7 +131,7 @@ def _on_grid(drawing: Drawing, grid: RoiGrid) -> Drawing:
             masks = masks.repeat(2, axis=2).repeat(2, axis=3)
             affine = regridded(drawing.affine, (0, -0.25, -0.25), (1, 0.5, 0.5))
         case "cropped":
-            box = bounding_box(masks.any(axis=0))
+            box = bounding_box(masks)[1:]
             masks, sources = masks[:, *box], sources[box[0]]
             affine = regridded(drawing.affine, [part.start for part in box])
         case "flipped":  # slices and rows run the other way, as after a trip through NIfTI

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from dcenode.models.crop import Affine, Box
 from dcenode.training.phantom.layout import Layout
 from dcenode.training.phantom.patient import Patient
-from dcenode.training.phantom.vendors import DIALECTS, Attributes
+from dcenode.training.phantom.vendors import Attributes, ImageKind
 
-Role = Literal["dynamic", "subtraction", "decoy"]
+Role = Literal["dynamic", "subtraction", "diffusion", "decoy"]  # "dynamic" is the truth
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,8 @@ class Scan:
     affine: Affine
     start_s: float  # from the pre-contrast scan
     phase: int
-    role: Role = "decoy"
+    role: Role = "dynamic"
+    kind: ImageKind = "magnitude"
     attributes: Attributes = field(default_factory=dict)  # where it differs from the dynamic
 
 
@@ -61,7 +62,7 @@ def regridded(affine: Affine, first_voxel: Any, step: Any = 1) -> Affine:
     """The affine of a grid that starts at `first_voxel` and advances by `step` voxels."""
     change = np.diag([*np.broadcast_to(step, 3), 1.0])
     change[:3, 3] = first_voxel
-    return affine @ change
+    return np.asarray(affine @ change)
 
 
 def phase_times_s(patient: Patient, layout: Layout) -> tuple[float, ...]:
@@ -70,16 +71,12 @@ def phase_times_s(patient: Patient, layout: Layout) -> tuple[float, ...]:
 
 def dynamic_scans(patient: Patient, layout: Layout, view: View) -> tuple[Scan, ...]:
     affine = regridded(patient.affine, [part.start for part in view.box])
-    # The two sides take turns.
-    lag_s = min(np.diff(patient.protocol.times_s)) / 2 if view.laterality == "R" else 0
+    lag_s = patient.protocol.scan_s / 2 if view.laterality == "R" else 0  # the sides take turns
+    side: Attributes = {"Laterality": view.laterality or ""}
     return tuple(
-        Scan(patient.signal[phase][view.box], affine, float(start_s + lag_s), phase, "dynamic")
+        Scan(patient.signal[phase][view.box], affine, start_s + lag_s, phase, attributes=side)
         for phase, start_s in enumerate(phase_times_s(patient, layout))
     )
-
-
-def dynamic_description(layout: Layout) -> str:
-    return layout.description or DIALECTS[layout.vendor].description
 
 
 def split_into_series(
@@ -96,9 +93,9 @@ def split_into_series(
         return [whole]
     pre = part(number, "pre", 0, 1)
     if layout.series == "per-phase":
-        # The console's subtractions take the numbers in between.
+        # Scanners leave gaps for the series that they derive from each phase.
         posts = (part(number + 2 * n + 1, f"post{n}", n, n + 1) for n in range(1, phases))
-        return [pre, *posts]
+        return [series for series in (pre, *posts) if series.scans]
     # Two separate acquisitions, so each counts only its own phases.
     post = replace(part(number + 1, "post", 1, phases), first_phase=1)
     if not layout.declare_phases:

@@ -8,20 +8,27 @@ from pydicom.sr.coding import Code
 from pydicom.uid import MRImageStorage
 
 from dcenode.training.phantom.classic import grid_header
-from dcenode.training.phantom.exam import MODEL_NAME, coded, dataset, decimals
+from dcenode.training.phantom.exam import (
+    BREAST,
+    MODEL_NAME,
+    TISSUE,
+    coded,
+    dataset,
+    decimals,
+    make_repeatable,
+)
+from dcenode.training.phantom.layout import RoiFormat
 from dcenode.training.phantom.rois import Drawing, Roi, image_reference
 
-BREAST = Code("76752008", "SCT", "Breast")
 _ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 _MASS = Code("4147007", "SCT", "Mass")
-_TISSUE = Code("85756007", "SCT", "Tissue")
 _SEGMENTATION = Code("113076", "DCM", "Segmentation")
 _SOURCE_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
 _TYPES = {"seg": "BINARY", "seg-fractional": "FRACTIONAL", "seg-labelmap": "LABELMAP"}
 
 
-def segmentation(drawing: Drawing) -> Dataset:
-    header, kind = drawing.header, _TYPES[drawing.exam.layout.roi_format]
+def segmentation(drawing: Drawing, roi_format: RoiFormat) -> Dataset:
+    header, kind = drawing.header, _TYPES[roi_format]
     pixels = _pixels(drawing, kind)
     seg = hd.seg.Segmentation(
         source_images=[_stand_in_source(drawing)],
@@ -45,10 +52,7 @@ def segmentation(drawing: Drawing) -> Dataset:
         content_label="OUTLINES",
     )
     seg.update({**header, **drawing.exam.stamp("Content", drawing.drawn_s)})
-    # highdicom's own stamps and UIDs would make each run's files different.
-    seg.pop("ContributingEquipmentSequence", None)
-    for item in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
-        item.DimensionOrganizationUID = drawing.uid("dimensions")
+    make_repeatable(seg, drawing.uid("dimensions"))
     seg["PixelData"].VR = "OB"
     _refer_to_sources(seg, drawing)
     return seg
@@ -64,7 +68,7 @@ def _pixels(drawing: Drawing, kind: str) -> NDArray[np.uint8]:
 
 
 def _describe(number: int, roi: Roi) -> hd.seg.SegmentDescription:
-    category, kind = (_ABNORMAL, _MASS) if roi.is_lesion else (_TISSUE, BREAST)
+    category, kind = (_ABNORMAL, _MASS) if roi.is_lesion else (TISSUE, BREAST)
     description = hd.seg.SegmentDescription(number, roi.name, category, kind, "MANUAL")
     if roi.description:
         description.SegmentDescription = roi.description
@@ -76,6 +80,7 @@ def _stand_in_source(drawing: Drawing) -> Dataset:
     return dataset(
         {**drawing.header, **grid_header(drawing.affine)},
         SOPClassUID=MRImageStorage,
+        SpecificCharacterSet="ISO_IR 192",  # highdicom refuses the usual Japanese one
         ImagePositionPatient=decimals(drawing.affine[:3, 3]),
         Rows=drawing.rois[0].mask.shape[1],
         Columns=drawing.rois[0].mask.shape[2],

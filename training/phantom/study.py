@@ -1,30 +1,37 @@
 """Writes one patient as a DICOM study."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dcenode.models.errors import InputError
 from dcenode.training.phantom.classic import write_classic
+from dcenode.training.phantom.decoys import plan_series
+from dcenode.training.phantom.disc import export
 from dcenode.training.phantom.encoding import save
+from dcenode.training.phantom.enhanced import write_enhanced
 from dcenode.training.phantom.exam import Exam
 from dcenode.training.phantom.frames import WrittenFrame
 from dcenode.training.phantom.layout import Layout
+from dcenode.training.phantom.legacy import write_legacy
 from dcenode.training.phantom.patient import Patient
+from dcenode.training.phantom.roi_quirks import apply_quirks, as_bit_flags
 from dcenode.training.phantom.rois import Drawing, drawings
 from dcenode.training.phantom.rtstruct import structure_set
 from dcenode.training.phantom.scans import (
     Series,
-    View,
-    dynamic_description,
-    dynamic_scans,
     phase_times_s,
-    split_into_series,
     views,
 )
 from dcenode.training.phantom.seg import segmentation
 
 _PLAIN = Layout()
+_WRITERS = {
+    "classic": write_classic,
+    "enhanced": write_enhanced,
+    "enhanced-per-phase": write_enhanced,
+    "legacy-enhanced": write_legacy,
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ def write_study(patient: Patient, folder: Path, layout: Layout = _PLAIN) -> Writ
     for index, view in enumerate(views(patient, layout)):
         frames = [
             frame
-            for series in _plan(exam, view, first_number=3 + 200 * index)
+            for series in plan_series(exam, view, first_number=3 + 200 * index)
             for frame in _write_series(exam, series, folder)
         ]
         images += sorted(frames, key=lambda image: (image.frame.scan.phase, image.frame.index))
@@ -74,7 +81,12 @@ def write_study(patient: Patient, folder: Path, layout: Layout = _PLAIN) -> Writ
                 _write_drawing(drawing, folder)
                 for drawing in drawings(exam, view, _drawn_on(exam, frames), len(roi_paths) + 1)
             ]
+    if layout.exported:
+        moved = export(folder, [*_paths(images), *roi_paths], exam.uid("file set"))
+        images = [replace(image, path=moved[image.path]) for image in images]
+        roi_paths = [moved[path] for path in roi_paths]
     dynamic = [image for image in images if image.frame.scan.role == "dynamic"]
+    dynamic_paths = set(_paths(dynamic))
     return WrittenStudy(
         folder=folder,
         patient_id=patient.patient_id,
@@ -86,24 +98,19 @@ def write_study(patient: Patient, folder: Path, layout: Layout = _PLAIN) -> Writ
             _paths(image for image in dynamic if image.frame.scan.phase == phase)
             for phase in range(patient.protocol.phases)
         ),
-        decoy_paths=_paths(image for image in images if image.frame.scan.role != "dynamic"),
+        decoy_paths=_paths(image for image in images if image.path not in dynamic_paths),
         roi_paths=tuple(roi_paths),
     )
-
-
-def _plan(exam: Exam, view: View, first_number: int) -> list[Series]:
-    scans = dynamic_scans(exam.patient, exam.layout, view)
-    return split_into_series(scans, exam.layout, first_number, dynamic_description(exam.layout))
 
 
 def _write_series(exam: Exam, series: Series, study_folder: Path) -> list[WrittenFrame]:
     folder = study_folder / f"series-{series.number}"
     folder.mkdir()
-    return write_classic(exam, series, folder)
+    return _WRITERS[exam.layout.storage](exam, series, folder)
 
 
 def _drawn_on(exam: Exam, images: list[WrittenFrame]) -> list[WrittenFrame]:
-    """The slices of the first post-contrast phase, or of its subtraction."""
+    """The slices of the first post-contrast phase, its subtraction, or a diffusion volume."""
     wanted = (exam.layout.roi_on, 1)
     chosen = (i for i in images if (i.frame.scan.role, i.frame.scan.phase) == wanted)
     return sorted(chosen, key=lambda image: image.frame.index)
@@ -111,9 +118,16 @@ def _drawn_on(exam: Exam, images: list[WrittenFrame]) -> list[WrittenFrame]:
 
 def _write_drawing(drawing: Drawing, folder: Path) -> Path:
     layout = drawing.exam.layout
-    encode = segmentation if layout.roi_format.startswith("seg") else structure_set
+    if drawing.bit_flags:
+        roi_object = segmentation(drawing, "seg-fractional")
+        as_bit_flags(roi_object)
+    elif layout.roi_format.startswith("seg"):
+        roi_object = segmentation(drawing, layout.roi_format)
+    else:
+        roi_object = structure_set(drawing)
+    apply_quirks(roi_object, drawing)
     path = folder / f"roi-{drawing.number}.dcm"
-    save(encode(drawing), path, layout.transfer_syntax)
+    save(roi_object, path, layout.transfer_syntax)
     return path
 
 
