@@ -11,7 +11,7 @@ from typing import Any
 from pydicom import Dataset
 from pydicom.datadict import keyword_dict
 from pydicom.errors import BytesLengthException
-from pydicom.multival import MultiValue
+from pydicom.multival import ConstrainedList
 from pydicom.tag import BaseTag
 
 DAY_S = 86_400.0
@@ -42,7 +42,7 @@ class Attributes:
         value = self.value(*keywords)
         if value is None:
             return ()
-        return value if isinstance(value, MultiValue | list) else (value,)
+        return value if isinstance(value, ConstrainedList | list) else (value,)
 
     def text(self, *keywords: str) -> str:
         return "\\".join(map(str, self.values(*keywords))).strip()

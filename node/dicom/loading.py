@@ -1,0 +1,137 @@
+"""Reads the pixels around each lesion, and nothing more than a few slices beside them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dcenode.models.crop import Box, crop_box, crop_lesion
+from dcenode.models.lesion import Lesion, Side, Signal
+from dcenode.node.dicom.enhancement import (
+    Scene,
+    arrives_at_once,
+    coarsen,
+    not_enhancing,
+    pre_contrast_phase,
+)
+from dcenode.node.dicom.files import UnreadableFileError
+from dcenode.node.dicom.geometry import transform
+from dcenode.node.dicom.pixels import read_slices
+from dcenode.node.dicom.placement import PlacedMask
+from dcenode.node.dicom.reasons import Code, NotAssessed, Refusal
+from dcenode.node.dicom.roi import Roi
+from dcenode.node.dicom.stack import Stack
+from dcenode.node.dicom.survey import Matched, Survey
+
+WHOLE_STUDY = "study"  # the name under which a study with no lesion is not assessed
+_SCENE_SLICES = 12
+_MIDLINE_MM = 10.0
+_HEADER_SIDES: dict[str, Side] = {"L": "left", "R": "right"}
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedLesion:
+    roi: Roi
+    lesion: Lesion
+    stack: Stack  # from the pre-contrast phase on
+    mask: PlacedMask  # on the stack's own grid
+
+
+def load_lesions(survey: Survey) -> list[LoadedLesion | NotAssessed]:
+    """One entry for each lesion ROI; a study without any gives one that says so."""
+    if refusal := survey.no_lesion_roi:
+        return [NotAssessed(WHOLE_STUDY, refusal.code, refusal.reason)]
+    entries: list[LoadedLesion | NotAssessed] = []
+    for verdict in survey.lesions:
+        loaded = load_lesion(verdict) if isinstance(verdict, Matched) else verdict.refusal
+        if isinstance(loaded, Refusal):
+            entries.append(NotAssessed(verdict.roi.name, loaded.code, loaded.reason))
+        else:
+            entries.append(loaded)
+    return entries
+
+
+def load_lesion(match: Matched) -> LoadedLesion | Refusal:
+    try:
+        return _load(match)
+    except UnreadableFileError as error:
+        return _unreadable(match.stack, error)
+
+
+def find_pre_contrast(stack: Stack) -> int | Refusal:
+    """The check of a dynamic's signal, where no lesion helps with it."""
+    try:
+        _check_files(stack)
+        return pre_contrast_phase(_sample_scene(stack, skip=range(0)), None)
+    except UnreadableFileError as error:
+        return _unreadable(stack, error)
+
+
+def _load(match: Matched) -> LoadedLesion | Refusal:
+    stack, grid = match.stack, match.stack.grid
+    _check_files(stack)
+    box = crop_box(match.mask.box, grid.shape, grid.affine)
+    mask = match.mask.within(box)
+    signal, scene = _read_box(stack, box)
+    curve = signal[:, mask].mean(axis=1, dtype=np.float64)
+    if not arrives_at_once(curve):
+        elsewhere = _sample_scene(stack, skip=range(box[0].start, box[0].stop))
+        scene = np.concatenate([scene, elsewhere], axis=1)
+    pre = pre_contrast_phase(scene, curve)
+    if isinstance(pre, Refusal):
+        return pre
+    stack = stack.starting_at(pre)
+    affine = grid.affine.copy()
+    affine[:3, 3] = transform(affine, np.array([axis.start for axis in box]))
+    lesion = crop_lesion(
+        signal[pre:],
+        mask,
+        affine,
+        times_s=stack.times_s,
+        side=_side(stack, match.mask),
+        age_years=stack.first.instance.age_years,
+        phantom=all(instance.phantom for instance in stack.instances),
+    )
+    return not_enhancing(lesion, scene) or LoadedLesion(match.roi, lesion, stack, match.mask)
+
+
+def _check_files(stack: Stack) -> None:
+    for instance in stack.instances:
+        if instance.pixel_problem:
+            raise UnreadableFileError(instance.path, instance.pixel_problem)
+
+
+def _unreadable(stack: Stack, error: UnreadableFileError) -> Refusal:
+    reason = f"An image of {stack.label} {error.problem}. Send the dynamic again, uncompressed."
+    return Refusal(Code.UNREADABLE_PIXELS, reason)
+
+
+def _read_box(stack: Stack, box: Box) -> tuple[Signal, Scene]:
+    slices = range(box[0].start, box[0].stop)
+    shape = [len(stack.phases), *(axis.stop - axis.start for axis in box)]
+    signal = np.empty(shape, dtype=np.float32)
+    blocks = {}
+    for phase, index, image in read_slices(stack, slices):
+        signal[phase, index - slices.start] = image[box[1:]]
+        blocks[phase, index] = coarsen(image, stack.grid.first.pixel_mm)
+    return signal, _scene(stack, blocks)
+
+
+def _sample_scene(stack: Stack, skip: range) -> Scene:
+    spread = np.linspace(0, stack.grid.slices - 1, _SCENE_SLICES).round().astype(int)
+    frames = read_slices(stack, sorted(set(spread.tolist()) - set(skip)))
+    pixel_mm = stack.grid.first.pixel_mm
+    return _scene(stack, {(phase, i): coarsen(image, pixel_mm) for phase, i, image in frames})
+
+
+def _scene(stack: Stack, blocks: dict[tuple[int, int], Scene]) -> Scene:
+    ordered = [blocks[key] for key in sorted(blocks)]
+    return np.array(ordered, dtype=np.float32).reshape(len(stack.phases), -1)
+
+
+def _side(stack: Stack, mask: PlacedMask) -> Side | None:
+    """What the headers and the coordinates agree on, or the one of them that is clear."""
+    sides = {_HEADER_SIDES[i.laterality] for i in stack.instances if i.laterality in _HEADER_SIDES}
+    leftward_mm = transform(stack.grid.affine, mask.centre)[0]
+    if abs(leftward_mm) > _MIDLINE_MM:
+        sides.add("left" if leftward_mm > 0 else "right")
+    return sides.pop() if len(sides) == 1 else None
