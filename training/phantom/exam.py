@@ -35,7 +35,8 @@ _SCRIPTS: dict[CharacterSet, tuple[list[str], str, str]] = {
 
 def dataset(attributes: Attributes | None = None, /, **more: Any) -> Dataset:
     made = Dataset()
-    made.update({**(attributes or {}), **more})
+    for values in (attributes or {}, more):
+        made.update(dict(values))
     return made
 
 

@@ -61,7 +61,7 @@ class Protocol:
     def since_injection_s(self) -> NDArray[np.float64]:
         """The injection follows the pre-contrast scan, at most 2 minutes before the next."""
         injection_s = max(0, self.times_s[1] - _LATEST_FIRST_SCAN_S)
-        return np.maximum(np.array(self.times_s, float) - injection_s, 0)
+        return np.array([max(time_s - injection_s, 0) for time_s in self.times_s], float)
 
     @property
     def body_mm(self) -> NDArray[np.float64]:
