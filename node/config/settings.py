@@ -24,10 +24,15 @@ class _Table(BaseModel):
 class Limits(_Table):
     associations: int = Field(default=16, ge=1, le=256)
     object_mb: float = Field(default=1000, gt=0, le=1_000_000)
+    inflated_mb: float = Field(default=250, gt=0, le=1_000_000)
 
     @property
     def object_bytes(self) -> int:
         return int(self.object_mb * 1_000_000)
+
+    @property
+    def inflated_bytes(self) -> int:
+        return min(self.object_bytes, int(self.inflated_mb * 1_000_000))
 
 
 class Timeouts(_Table):
@@ -79,13 +84,15 @@ class Settings(BaseSettings):
 
 def load_settings(path: Path | None, **overrides: object) -> Settings:
     """An override of None or () is an option that was not given."""
-    given = {key: value for key, value in overrides.items() if value not in (None, ())}
+    given: dict[str, Any] = {
+        key: value for key, value in overrides.items() if value not in (None, ())
+    }
     from_file = _read_file(path) if path else {}
     try:
         # Arguments outrank the environment, so it is merged over the file's values here.
         return Settings(**_merged(from_file, EnvSettingsSource(Settings)()) | given)
     except ValidationError as error:
-        raise InputError(_first_problem(error)) from error
+        raise _first_problem(error) from error
     except SettingsError as error:
         raise InputError(f"Bad DCENODE_ variable: {error}. Write lists as JSON.") from error
 
@@ -97,6 +104,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}") from error
     except ValueError as error:
         raise InputError(f"The config file {path} is not valid TOML: {error}") from error
+    if unknown := values.keys() - Settings.model_fields.keys():
+        raise _unknown(min(unknown))  # BaseSettings would take some of these as its own arguments
     for key in ("data", "model"):
         if isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()
@@ -111,10 +120,14 @@ def _merged(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _first_problem(error: ValidationError) -> str:
+def _unknown(name: str) -> InputError:
+    return InputError(f"There is no setting named {name}")
+
+
+def _first_problem(error: ValidationError) -> InputError:
     problem = error.errors()[0]
     name = ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "extra_forbidden":
-        return f"There is no setting named {name}"
+        return _unknown(name)
     cause = problem["msg"].removeprefix("Value error, ")
-    return f"Bad setting {name}: {cause}" if name else f"Bad settings: {cause}"
+    return InputError(f"Bad setting {name}: {cause}" if name else f"Bad settings: {cause}")

@@ -1,0 +1,43 @@
+"""One logfmt line an event, on standard error. Studies appear by job id only."""
+
+import logging
+import sys
+import traceback
+import warnings
+from pathlib import Path
+
+import structlog
+from structlog.typing import EventDict
+
+from dcenode.node.config.printable import printable
+
+
+def configure_logs() -> None:
+    # Libraries quote the values that they dislike, patient names among them.
+    warnings.simplefilter("ignore")
+    logging.disable()
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="%Y-%m-%dT%H:%M:%SZ", key="time"),
+            _escape,
+            structlog.processors.LogfmtRenderer(key_order=["time", "level", "event"]),
+        ],
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+
+
+def loggable(error: BaseException) -> str:
+    """Its type and place, without its message, which may quote a patient's data."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    if database_error := getattr(error, "orig", None):
+        return f"database: {database_error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return type(error).__name__ + place
+
+
+def _escape(_logger: object, _method: str, event: EventDict) -> EventDict:
+    return {key: printable(str(value)) for key, value in event.items()}

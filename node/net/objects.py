@@ -1,0 +1,39 @@
+"""What the listener hands over, and the answers that it can give."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol
+
+
+class Failure(IntEnum):
+    """C-STORE statuses."""
+
+    PROCESSING_FAILURE = 0x0110
+    DUPLICATE_INSTANCE = 0x0111
+    OUT_OF_RESOURCES = 0xA700
+    CANNOT_UNDERSTAND = 0xC000
+
+
+class RefusedError(Exception):
+    """The message goes to the log and to the sender, so it quotes nothing from the object."""
+
+    def __init__(self, status: Failure, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class ReceivedObject:
+    """The two parts together are a DICOM file."""
+
+    file_header: bytes
+    data_set: bytes  # as sent
+
+
+class Intake(Protocol):
+    """Takes the objects of one association."""
+
+    def store(self, received: ReceivedObject) -> None:
+        """Returns only once the object is safe."""
+
+    def close(self) -> None: ...

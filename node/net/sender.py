@@ -1,0 +1,94 @@
+"""Sends objects to one destination by C-STORE."""
+
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pynetdicom import evt
+from pynetdicom.association import Association
+from pynetdicom.events import Event
+from pynetdicom.presentation import build_context
+from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
+
+from dcenode.node.config.addresses import Destination
+from dcenode.node.config.settings import Settings
+from dcenode.node.net.entity import hang_up, new_entity, tune
+from dcenode.node.net.size_limits import limit_reads
+
+_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+
+
+class UnreachableError(Exception):
+    """Nothing can be sent to the destination now."""
+
+
+class NotStoredError(Exception):
+    """The destination did not take this object; it may take others."""
+
+
+class Sender:
+    """For one thread; only `interrupt` may be called from another."""
+
+    def __init__(self, settings: Settings, destination: Destination) -> None:
+        self._settings = settings
+        self._destination = destination
+        self._entity = new_entity(settings)
+        self._connection: socket.socket | None = None
+
+    @contextmanager
+    def associated(self, sop_classes: Iterable[uid.UID]) -> Iterator[Association]:
+        self._connection = None
+        try:
+            association = self._entity.associate(
+                self._destination.host,
+                self._destination.port,
+                [build_context(sop_class, list(_SYNTAXES)) for sop_class in set(sop_classes)],
+                self._destination.ae_title,
+                evt_handlers=[(evt.EVT_CONN_OPEN, self._prepare)],
+            )
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or "the host name is not valid"
+            raise UnreachableError(f"cannot connect: {cause}") from error
+        if not association.is_established:
+            raise UnreachableError(self._why_not(association))
+        try:
+            yield association
+        finally:
+            association.release()
+
+    def interrupt(self) -> None:
+        if connection := self._connection:
+            hang_up(connection)
+
+    def _prepare(self, event: Event) -> None:
+        if event.assoc.dul.socket and (connection := event.assoc.dul.socket.socket):
+            self._connection = connection
+            tune(connection, self._settings)
+            limit_reads(event.assoc, connection, self._settings.limits)
+
+    def _why_not(self, association: Association) -> str:
+        if self._connection is None:
+            return "cannot connect; check that it is running, and its host and port"
+        if association.is_rejected and (answer := association.acceptor.primitive):
+            return f"it rejected the association: {answer.reason_str}"
+        if refused := association.rejected_contexts:
+            names = (context.abstract_syntax.name for context in refused if context.abstract_syntax)
+            return f"it does not accept {', '.join(names)}"
+        return "it aborted or did not answer the association request"
+
+
+def store(association: Association, dataset: Dataset) -> None:
+    """A warning counts as stored, and no answer as not."""
+    try:
+        status = association.send_c_store(dataset).get("Status")
+    except RuntimeError as error:
+        raise UnreachableError("it ended the association") from error
+    except ValueError as error:
+        raise NotStoredError(f"it does not accept {dataset.SOPClassUID.name}") from error
+    if status is None:
+        association.abort()
+        raise NotStoredError("it aborted or did not answer the C-STORE")
+    if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
+        raise NotStoredError(f"it answered with status 0x{status:04X}")

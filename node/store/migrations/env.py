@@ -1,0 +1,12 @@
+"""Alembic's entry. `upgrade.py` supplies the connection and its transaction."""
+
+from alembic import context
+
+from dcenode.node.store.schema import metadata
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=metadata,
+    render_as_batch=True,
+)
+context.run_migrations()
