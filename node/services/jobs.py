@@ -1,0 +1,121 @@
+"""Takes a due job, and either says why it waits or makes its report."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from io import BytesIO
+
+import structlog
+from pydicom import dcmread
+
+from dcenode.models.errors import InputError
+from dcenode.models.prediction import Classifier
+from dcenode.node.config.logs import loggable
+from dcenode.node.config.settings import Settings
+from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
+from dcenode.node.dicom.study import group_studies
+from dcenode.node.dicom.survey import Survey, survey_study
+from dcenode.node.report.structured import build_report
+from dcenode.node.services.assess import assess_study
+from dcenode.node.services.readiness import Hold, hold_for
+from dcenode.node.store import index, leases, results
+from dcenode.node.store.database import Database
+from dcenode.node.store.folder import DataFolder
+from dcenode.node.store.schema import State
+
+_MOVED = "Its ROI objects were drawn on the images of another study, and are reported with those."
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class JobRunner:
+    database: Database
+    folder: DataFolder
+    settings: Settings
+    classifier: Classifier | None
+
+    def run_next(self) -> bool:
+        """Whether a job was due."""
+        lease = leases.claim(self.database, timedelta(seconds=self.settings.jobs.timeout_s))
+        if lease is None:
+            return False
+        try:
+            self._run(lease)
+        except leases.LeaseLostError:
+            log.warning("lease lost", job=lease.job_id)
+        except Exception as error:  # noqa: BLE001 - one study must not stop the others
+            cause = str(error) if isinstance(error, InputError) else loggable(error)
+            state = leases.fail(self.database, lease, cause, self.settings.jobs.tries)
+            log.error("try failed", job=lease.job_id, cause=loggable(error), state=state)
+        return True
+
+    def _run(self, lease: leases.Lease) -> None:
+        instances = self._instances(lease)
+        study = next((s for s in group_studies(instances) if s.uid == lease.study_uid), None)
+        survey = survey_study(study, self.settings.selection) if study else None
+        previous = results.latest(self.database, lease.job_id)
+        fingerprint = self._fingerprint(lease, survey) if survey else ""
+        if not study and any(instance.study_uid == lease.study_uid for instance in instances):
+            self._hold(lease, Hold(State.MOVED, _MOVED))
+        elif previous and previous.fingerprint == fingerprint:
+            self._hold(lease, Hold(State.DONE))
+        elif hold := hold_for(survey, lease, self.settings, self.database.clock()):
+            self._hold(lease, hold)
+        elif survey and leases.start(self.database, lease):
+            self._report(lease, survey, fingerprint, previous)
+
+    def _instances(self, lease: leases.Lease) -> list[Instance]:
+        """From the index, without opening a file unless its summary is of another release."""
+        instances, renewed = [], []
+        for summary in index.summaries(self.database, lease.job_id):
+            path = self.folder.root / summary.file
+            if summary.version == SUMMARY_VERSION:
+                instances.append(Instance.from_json(summary.text, path))
+            else:
+                instances.append(instance := read_instance(path))
+                renewed.append(replace(summary, version=SUMMARY_VERSION, text=instance.to_json()))
+        if renewed:
+            index.replace_summaries(self.database, renewed)
+        # Of two copies of an instance in related studies, the first is the one that counts.
+        return sorted(instances, key=lambda instance: instance.study_uid != lease.study_uid)
+
+    def _fingerprint(self, lease: leases.Lease, survey: Survey) -> str:
+        """The survey knows objects by UID, so it cannot tell when one has been superseded."""
+        return f"{survey.fingerprint}+{index.superseded_copies(self.database, lease.job_id)}"
+
+    def _hold(self, lease: leases.Lease, hold: Hold) -> None:
+        with leases.holding(self.database, lease) as transaction:
+            leases.release(transaction, lease, hold.state, hold.reason, hold.look_again_at)
+        log.info(hold.state, job=lease.job_id, reason=hold.reason or "Nothing new to report.")
+
+    def _report(
+        self,
+        lease: leases.Lease,
+        survey: Survey,
+        fingerprint: str,
+        previous: results.StoredResult | None,
+    ) -> None:
+        assessed = assess_study(survey, self.classifier)
+        findings = json.loads(json.dumps(assessed.to_json()))  # as the database gives it back
+        if (
+            previous
+            and previous.fingerprint.startswith(survey.fingerprint)
+            and previous.findings == findings
+        ):
+            self._hold(lease, Hold(State.DONE))  # a copy under an old UID was only encoded anew
+            return
+        predecessor = dcmread(self.folder.root / previous.report_file) if previous else None
+        report = build_report(assessed, predecessor)
+        encoded = BytesIO()
+        report.save_as(encoded, enforce_file_format=True)
+        result = results.NewResult(
+            revision=previous.revision + 1 if previous else 1,
+            fingerprint=fingerprint,
+            findings=findings,
+            report_uid=str(report.SOPInstanceUID),
+            report=encoded.getvalue(),
+        )
+        destinations = [str(destination) for destination in self.settings.destinations]
+        results.finish(self.database, self.folder, lease, result, destinations)
+        log.info("reported", job=lease.job_id, revision=result.revision)

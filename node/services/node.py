@@ -1,0 +1,66 @@
+"""Starts the node's parts in order, and stops them in reverse."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+
+import structlog
+
+from dcenode.models.errors import InputError
+from dcenode.node.config.logs import loggable
+from dcenode.node.config.settings import Settings
+from dcenode.node.net.listener import Listener
+from dcenode.node.services.courier import Courier
+from dcenode.node.services.intake import AssociationIntake
+from dcenode.node.services.stopping import StopSignal
+from dcenode.node.services.supervisor import Supervisor
+from dcenode.node.store import leases, outbox
+from dcenode.node.store.database import STORE_ERRORS, Database
+from dcenode.node.store.folder import DataFolder
+
+_POLL_S = 0.1
+_PAUSE_AFTER_STORE_ERROR_S = 2
+
+log = structlog.get_logger()
+
+
+def run_node(settings: Settings, stop: StopSignal, on_listening: Callable[[str], None]) -> None:
+    """Runs until the stop signal. `on_listening` is given the address, as HOST:PORT."""
+    if settings.model and not settings.model.is_file():
+        raise InputError(f"There is no model file at {settings.model}")
+    folder = DataFolder(settings.data)
+    with ExitStack() as running:
+        # First of all, so that a port in use is noticed before anything is written.
+        listener = running.enter_context(Listener(settings))
+        running.enter_context(folder.occupied())
+        database = running.enter_context(closing(Database(folder.database)))
+        leases.resume(database)
+
+        supervisor = Supervisor(database, settings, stop)
+        running.callback(supervisor.stop)
+        supervisor.start()
+        if stop.received:
+            return
+
+        outbox.resume(database, [str(destination) for destination in settings.destinations])
+        for destination in dict.fromkeys(settings.destinations):
+            courier = Courier(database, folder, settings, destination)
+            courier.start()
+            running.callback(courier.stop)
+
+        listener.start(partial(AssociationIntake, database, folder))
+        running.callback(listener.stop)
+        on_listening(listener.address)
+        _supervise(supervisor, stop)
+    log.info("stopped")
+
+
+def _supervise(supervisor: Supervisor, stop: StopSignal) -> None:
+    while not stop.received:
+        try:
+            supervisor.check()
+            time.sleep(_POLL_S)
+        except STORE_ERRORS as error:
+            log.error("cannot supervise the worker", cause=loggable(error))
+            time.sleep(_PAUSE_AFTER_STORE_ERROR_S)

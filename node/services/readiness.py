@@ -1,0 +1,42 @@
+"""Decides from a study's content whether its job runs now."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from dcenode.node.config.settings import Settings
+from dcenode.node.dicom.survey import Survey
+from dcenode.node.store.leases import Lease
+from dcenode.node.store.schema import State
+
+_NOTHING_USABLE = "Neither an MR image nor an ROI object has arrived."
+
+
+@dataclass(frozen=True)
+class Hold:
+    """The job does not run now."""
+
+    state: State
+    reason: str | None = None
+    look_again_at: datetime | None = None
+
+
+def hold_for(survey: Survey | None, lease: Lease, settings: Settings, now: datetime) -> Hold | None:
+    """There is no survey of a study that holds only other kinds of object."""
+    lacking = survey.lacking if survey else _NOTHING_USABLE
+    if lacking:
+        days = settings.jobs.deadline_days
+        deadline = lease.last_arrival_at + timedelta(days=days)
+        if now < deadline:
+            return Hold(State.WAITING, lacking, deadline)
+        if survey and survey.has_lesion_roi:
+            return None  # someone awaits an answer, and gets "not assessed"
+        return Hold(State.EXPIRED, f"Nothing more came in {days:g} days. {lacking}")
+    if survey and not survey.declared_whole and lease.images_quiet_since:
+        settled_at = lease.images_quiet_since + timedelta(seconds=settings.settle_s)
+        if now < settled_at:
+            reason = (
+                "The headers do not show that every phase has come, so the images must be quiet "
+                f"for {settings.settle_s:g} s."
+            )
+            return Hold(State.WAITING, reason, settled_at)
+    return None
