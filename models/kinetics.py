@@ -76,8 +76,8 @@ def delayed_change_percent(curves: Curves, phases: Phases) -> Curves:
 
 def curve_type_indices(delayed_percent: Curves) -> NDArray[np.int_]:
     """Indices into CURVE_TYPES."""
-    return (
-        1 + (delayed_percent < -PLATEAU_PERCENT).astype(int) - (delayed_percent > PLATEAU_PERCENT)
+    return np.select(
+        [delayed_percent > PLATEAU_PERCENT, delayed_percent < -PLATEAU_PERCENT], [0, 2], 1
     )
 
 

@@ -1,6 +1,7 @@
 """The command's entry: finds each subcommand on demand and prints errors as one line."""
 
 import sys
+import warnings
 from importlib.metadata import EntryPoint, entry_points
 
 import click
@@ -39,6 +40,8 @@ def dcenode() -> None:
 
 
 def main() -> None:
+    # These warn of malformed values by quoting them, patients' names among them.
+    warnings.filterwarnings("ignore", module="pydicom|highdicom")
     try:
         dcenode()
     except (InputError, OSError) as error:

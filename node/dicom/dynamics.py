@@ -20,7 +20,7 @@ def find_stacks(images: Iterable[Instance]) -> list[Stack]:
     """Every image ends in one stack; the result does not depend on the order of the files."""
     series: dict[tuple[object, ...], list[Instance]] = defaultdict(list)
     for image in sorted(images, key=lambda one: (one.series_number or 0, one.series_uid, one.uid)):
-        series[image.series_uid, image.frame_uids, image.patient_id].append(image)
+        series[image.series_uid, _origin(image)].append(image)
     parts = [part for instances in series.values() for part in split_series(instances)]
 
     families: list[list[Stack]] = []
@@ -38,11 +38,15 @@ def _series_number(stack: Stack) -> int:
     return stack.first.instance.series_number or 0
 
 
+def _origin(image: Instance) -> tuple[object, ...]:
+    """What all the phases of a dynamic share. A converted copy has another SOP class."""
+    return image.patient_id, image.frame_uids, image.sop_class
+
+
 def _repeats(one: Stack, other: Stack) -> bool:
-    a, b = one.first, other.first
     return (
-        (a.instance.frame_uids, a.instance.patient_id, a.frame.other_dimensions)
-        == (b.instance.frame_uids, b.instance.patient_id, b.frame.other_dimensions)
+        _origin(one.first.instance) == _origin(other.first.instance)
+        and one.first.frame.other_dimensions == other.first.frame.other_dimensions
         and one.contrast.repeats(other.contrast)
         and one.grid.overlaps(other.grid)
     )

@@ -115,7 +115,7 @@ def _why_no_arrival(scene: Scene, curve: Curves | None, floor: float) -> Refusal
         leaves = darkest_last and (leaves or curve[-2] > _DEPARTURE * curve[-1])
     if leaves:
         return _OUT_OF_ORDER
-    changes = any(_rises(*pair, floor, _DRIFT) for pair in (scene[[0, -1]], scene[[-1, 0]]))
+    changes = any(_rises(scene[a], scene[b], floor, _DRIFT) for a, b in ((0, -1), (-1, 0)))
     tissue = scene[:, scene.min(axis=0) > floor]
     drifting = tissue.size and (np.abs(np.log(tissue[-1] / tissue[0])) > 0.2).mean() > 0.02
     if changes or drifting or (curve is not None and curve.max() > 1.1 * max(curve.min(), floor)):

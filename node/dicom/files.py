@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydicom import FileDataset, dcmread, uid
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.filereader import read_dataset, read_preamble
-from pydicom.pixels import iter_pixels
+from pydicom.pixels.utils import iter_pixels
 
 from dcenode.models.errors import InputError
 

@@ -79,7 +79,7 @@ def _load(match: Matched) -> LoadedLesion | Refusal:
     pre = pre_contrast_phase(scene, curve)
     if isinstance(pre, Refusal):
         return pre
-    stack = stack.starting_at(pre)
+    stack = stack.of_phases(pre)
     affine = grid.affine.copy()
     affine[:3, 3] = transform(affine, np.array([axis.start for axis in box]))
     lesion = crop_lesion(

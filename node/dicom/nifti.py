@@ -87,7 +87,7 @@ def _align(
     if not np.array_equal(steps @ steps.T, np.eye(3)):
         return None
     turned = np.flip(
-        mask.transpose(np.abs(steps).argmax(axis=1)), np.flatnonzero(steps.sum(axis=1) < 0).tolist()
+        mask.transpose(np.abs(steps).argmax(axis=1)), tuple(np.flatnonzero(steps.sum(axis=1) < 0))
     )
     corners = np.array(list(itertools.product(*((0, size - 1) for size in mask.shape), (1,))))
     placed = corners @ to_image.T

@@ -104,7 +104,7 @@ def _slice_indices(raster: Raster, stack: Stack) -> list[int] | None:
     fitting = []
     for shift in (-0.5, 0.5):
         slices = [round(depth + shift) for depth in depths]
-        inside = -0.5 < every_depth.min() + shift and every_depth.max() + shift < grid.slices - 0.5
+        inside = every_depth.min() + shift > -0.5 and every_depth.max() + shift < grid.slices - 0.5
         if inside and all(not some or i in some for i, some in zip(slices, named, strict=True)):
             fitting.append(slices)
     return fitting[0] if len(fitting) == 1 else None
@@ -137,7 +137,8 @@ def _contours_on_slices(contours: Contours, grid: Grid) -> list[Piece] | None:
         points = np.concatenate(polygons)
         start = np.floor(points.min(axis=0)).clip(*limits).astype(int)
         rows, columns = np.ceil(points.max(axis=0)).clip(*limits).astype(int) - start + 1
-        pieces.append((index, *start, fill([one - start for one in polygons], (rows, columns))))
+        filled = fill([one - start for one in polygons], (rows, columns))
+        pieces.append((index, int(start[0]), int(start[1]), filled))
     return pieces
 
 
@@ -185,7 +186,7 @@ def _resample(raster: Raster, grid: Grid) -> Iterator[Piece]:
         for index in range(start[0], stop[0]):
             centres = np.mgrid[index : index + 1, start[1] : stop[1], start[2] : stop[2]][:, 0]
             pixels = np.floor(transform(to_patch, np.moveaxis(centres, 0, -1)) + 0.5 + _TIE)
-            inside = ((pixels >= 0) & (pixels < shape)).all(axis=-1)
+            inside = np.asarray(((pixels >= 0) & (pixels < shape)).all(axis=-1))
             inside[inside] = patch.filled[*pixels[inside][:, 1:].astype(int).T]
             yield index, int(start[1]), int(start[2]), inside
 

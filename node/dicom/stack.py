@@ -61,7 +61,8 @@ class Stack:
     def descriptions(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(instance.series_description for instance in self.instances))
 
-    def starting_at(self, phase: int) -> Self:
-        kept = {source.instance.uid for later in self.phases[phase:] for source in later.values()}
+    def of_phases(self, start: int, stop: int | None = None) -> Self:
+        phases = self.phases[start:stop]
+        kept = {source.instance.uid for phase in phases for source in phase.values()}
         instances = tuple(instance for instance in self.instances if instance.uid in kept)
-        return replace(self, phases=self.phases[phase:], instances=instances)
+        return replace(self, phases=phases, instances=instances)

@@ -1,5 +1,6 @@
 """Sorts instances into studies."""
 
+import filecmp
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,18 +31,15 @@ class Study:
 
 def group_studies(instances: Iterable[Instance]) -> list[Study]:
     """Counts each instance once, and moves a misfiled ROI object to the study of its images."""
-    unique: dict[str, Instance] = {}
-    for instance in instances:
-        if instance.uid not in unique or unique[instance.uid].pixel_problem:
-            unique[instance.uid] = instance
+    unique = _once(instances)
     by_frame: dict[str, list[Instance]] = defaultdict(list)
-    for image in unique.values():
+    for image in unique:
         for frame_uid in image.frame_uids if image.is_image else ():
             by_frame[frame_uid].append(image)
 
     members: dict[str, list[Instance]] = defaultdict(list)
     foreign: dict[str, set[str]] = defaultdict(set)
-    for _, instance in sorted(unique.items()):
+    for instance in unique:
         home = instance.study_uid
         if instance.is_roi:
             images = [image for frame in instance.frame_uids for image in by_frame[frame]]
@@ -60,6 +58,19 @@ def group_studies(instances: Iterable[Instance]) -> list[Study]:
         )
         for uid, group in sorted(members.items())
     ]
+
+
+def _once(instances: Iterable[Instance]) -> list[Instance]:
+    """Of an image's copies, a whole one. An ROI object edited under its old UID is no copy."""
+    kept: dict[str, list[Instance]] = defaultdict(list)
+    for instance in sorted(instances, key=lambda one: (one.uid, bool(one.pixel_problem), one.path)):
+        earlier = kept[instance.uid]
+        if not any(
+            not instance.is_roi or filecmp.cmp(one.path, instance.path, shallow=False)
+            for one in earlier
+        ):
+            earlier.append(instance)
+    return [instance for copies in kept.values() for instance in copies]
 
 
 def _home(roi: Instance, images: list[Instance]) -> str:

@@ -1,0 +1,104 @@
+"""`dcenode classify`: the node's job, on files."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dcenode.node.cli import reading
+
+if TYPE_CHECKING:
+    from dcenode.models.prediction import Classifier
+    from dcenode.node.report.result import StudyResult
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@reading.paths_argument
+@click.option("--model", type=_FILE, help="A file from `dcenode train`; without, no probability.")
+@click.option("--mask", type=_FILE, help="A NIfTI mask; PATHS is then one 4-D NIfTI image.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for each study's Structured Report and JSON.",
+)
+@reading.config_option
+@reading.json_option
+def classify(
+    paths: tuple[Path, ...],
+    model: Path | None,
+    mask: Path | None,
+    out: Path | None,
+    config: Path | None,
+    as_json: bool,
+) -> None:
+    """Measure and classify the outlined lesions in files and folders."""
+    from dcenode.node.config.settings import load_settings
+    from dcenode.node.dicom.survey import survey_study
+    from dcenode.node.report.summary import summary_lines
+    from dcenode.node.report.wording import RESEARCH_USE
+    from dcenode.node.services.assess import assess_study
+
+    settings = load_settings(config, model=model)
+    if mask is None and any(path.name.lower().endswith((".nii", ".nii.gz")) for path in paths):
+        raise click.UsageError("a NIfTI image needs its lesion's mask: add --mask FILE")
+    if mask is not None and len(paths) > 1:
+        raise click.UsageError("--mask goes with one image")
+    if mask is None:
+        found = reading.scan_paths(paths)
+        reading.echo_lines(reading.skipped_file_lines(found, most=3), err=True)
+        skipped = reading.skipped_files(found)
+        classifier = _load_classifier(settings.model)
+        results = (
+            assess_study(survey_study(study, settings.selection), classifier)
+            for study in reading.with_progress(found.studies, "Assessing")
+        )
+    else:
+        skipped = []
+        results = (_assess_nifti(path, mask, _load_classifier(settings.model)) for path in paths)
+
+    studies, lines = [], []
+    for result in results:
+        files = _save(result, out) if out else []
+        studies.append(result.to_json() | {"files": list(map(str, files))})
+        lines += [*summary_lines(result), *(f"  Wrote {file}" for file in files)]
+    if as_json:
+        whole = {"studies": studies, "skipped_files": skipped, "notice": RESEARCH_USE}
+        click.echo(json.dumps(whole, indent=2))
+    else:
+        reading.echo_lines([*lines, RESEARCH_USE])
+
+
+def _load_classifier(path: Path | None) -> "Classifier | None":
+    if path is None:
+        return None
+    from dcenode.models.model_file import load_model
+
+    return load_model(path)
+
+
+def _assess_nifti(image: Path, mask: Path, classifier: "Classifier | None") -> "StudyResult":
+    from dcenode.node.dicom.nifti import load_nifti
+    from dcenode.node.report.result import StudyResult
+    from dcenode.node.services.assess import assess_lesion
+
+    lesion = assess_lesion(mask.name, load_nifti(image, mask), classifier)
+    return StudyResult(None, (lesion,), (), (), classifier.identity if classifier else None)
+
+
+def _save(result: "StudyResult", folder: Path) -> list[Path]:
+    from dcenode.node.report.structured import build_report
+
+    # A UID is the sender's text, so only its hash goes into a file name.
+    identity = result.study.uid if result.study else result.lesions[0].lesion.content_hash
+    stem = folder / f"report-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [stem.with_suffix(".json")]
+    files[0].write_text(json.dumps(result.to_json(), indent=2), encoding="utf-8")
+    if result.study:
+        files.append(stem.with_suffix(".dcm"))
+        build_report(result).save_as(files[1], enforce_file_format=True)
+    return files

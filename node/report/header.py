@@ -1,0 +1,51 @@
+"""The patient and study attributes that file a result beside its images."""
+
+import re
+
+from pydicom import DataElement, Dataset, config
+from pydicom.datadict import dictionary_VR
+
+from dcenode.node.dicom.attributes import Attributes, parse_date
+from dcenode.node.dicom.files import read_file, reading
+from dcenode.node.dicom.instance import Instance
+from dcenode.node.report.wording import printable
+
+# Archives match on these, so they go back exactly as they came, valid or not.
+_IDENTIFIERS = ("PatientID", "AccessionNumber", "StudyID", "StudyInstanceUID")
+_NAMES = ("PatientName", "ReferringPhysicianName")
+_TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?")
+
+
+def clean_header(source: Instance) -> Dataset:
+    """A copy in which every required attribute is present, and valid or empty."""
+    with reading(source.path):
+        header = Attributes(read_file(source.path, pixels=False))
+        values = {keyword: header.text(keyword) for keyword in (*_IDENTIFIERS, *_NAMES)}
+        for keyword in ("PatientBirthDate", "StudyDate"):
+            day = parse_date(header.text(keyword))
+            values[keyword] = day.isoformat().replace("-", "") if day and day.year > 1000 else ""
+        time = header.text("StudyTime").replace(":", "")
+        values["StudyTime"] = time if _TIME.fullmatch(time) else ""
+        sex = header.text("PatientSex").upper()
+        values["PatientSex"] = sex if sex in ("F", "M", "O") else ""
+        for keyword in ("IssuerOfPatientID", "StudyDescription"):
+            if text := header.text(keyword):
+                values[keyword] = text[:64]
+    cleaned = reference_to(source)
+    for keyword, value in values.items():
+        _set(cleaned, keyword, printable(value).replace("\\", "/"))
+    return cleaned
+
+
+def reference_to(instance: Instance) -> Dataset:
+    """All that highdicom needs of an object in order to cite it."""
+    reference = Dataset()
+    _set(reference, "StudyInstanceUID", instance.study_uid)
+    _set(reference, "SeriesInstanceUID", instance.series_uid)
+    _set(reference, "SOPClassUID", instance.sop_class)
+    _set(reference, "SOPInstanceUID", instance.uid)
+    return reference
+
+
+def _set(dataset: Dataset, keyword: str, value: str) -> None:
+    dataset.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=config.IGNORE))
