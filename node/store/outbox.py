@@ -10,8 +10,7 @@ from dcenode.node.store.database import Database, Transaction
 from dcenode.node.store.schema import DeliveryState, deliveries, outputs
 
 _BATCH_SIZE = 50
-# The same as state = pending, by a constraint, but served by an index.
-IS_PENDING = deliveries.c.due_at.is_not(None)
+IS_PENDING = deliveries.c.state == DeliveryState.PENDING
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,98 @@
+"""The node's parts in one process, on a real database, with a clock that tests move."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from io import BytesIO
+from itertools import count
+from pathlib import Path
+
+import pytest
+from pydicom import dcmread
+
+from dcenode.node.config.settings import Settings
+from dcenode.node.net.objects import ReceivedObject
+from dcenode.node.services.intake import AssociationIntake
+from dcenode.node.services.jobs import JobRunner
+from dcenode.node.store import admin
+from dcenode.node.store.database import Database
+from dcenode.node.store.folder import DataFolder
+from dcenode.training.phantom.layout import Layout
+from dcenode.training.phantom.patient import make_patient
+from dcenode.training.phantom.study import write_study
+
+
+@dataclass
+class Clock:
+    now: datetime = datetime(2030, 1, 1, tzinfo=UTC)
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, **duration):
+        self.now += timedelta(**duration)
+
+
+@dataclass
+class Parts:
+    folder: DataFolder
+    database: Database
+    clock: Clock
+    settings: Settings = field(default_factory=Settings)
+
+    def configure(self, **settings):
+        self.settings = Settings(data=self.folder.root, **settings)
+
+    def begin_sending(self, *objects):
+        """Takes paths or datasets, and gives the open association's intake."""
+        intake = AssociationIntake(self.database, self.folder, "PACS@127.0.0.1")
+        for one in objects:
+            if isinstance(one, Path):
+                content = one.read_bytes()
+            else:
+                one.save_as(buffer := BytesIO())
+                content = buffer.getvalue()
+            start = 144 + int.from_bytes(content[140:144], "little")
+            intake.store(ReceivedObject(content[:start], content[start:]))
+        return intake
+
+    def send(self, *objects):
+        self.begin_sending(*objects).close()
+
+    def work(self, after_s=1, classifier=None):
+        """Runs all that is due, and gives the first job."""
+        self.clock.advance(seconds=after_s)
+        runner = JobRunner(self.database, self.folder, self.settings, classifier)
+        while runner.run_next():
+            pass
+        return self.job()
+
+    def job(self, name="1"):
+        return admin.describe_job(self.database, self.folder, name)
+
+    def reports(self, name="1"):
+        return [dcmread(result["report_file"]) for result in self.job(name)["results"]]
+
+    def stored_files(self):
+        return sorted((self.folder.root / "studies").glob("*/*"))
+
+
+@pytest.fixture
+def parts(tmp_path):
+    folder, clock = DataFolder(tmp_path / "data"), Clock()
+    with folder.occupied(), closing(Database(folder.database, clock)) as database:
+        yield Parts(folder, database, clock)
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """Writes a small phantom study in a layout, once."""
+    root, numbers, written = tmp_path_factory.mktemp("studies"), count(), {}
+
+    def write(seed=1, **options):
+        key = (seed, Layout(**options))
+        if key not in written:
+            written[key] = write_study(make_patient(seed), root / str(next(numbers)), key[1])
+        return written[key]
+
+    return write

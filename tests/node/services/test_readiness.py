@@ -1,0 +1,125 @@
+import pytest
+import sqlalchemy as sa
+from pydicom import dcmread, uid
+
+from dcenode.node.store import leases
+from dcenode.node.store.schema import instances
+
+DAY_S = 24 * 3600
+
+
+def outcome(job):
+    return job["state"], len(job["results"])
+
+
+def test_a_declared_dynamic_runs_without_settling(parts, study):
+    parts.send(*study().paths)
+    job = parts.work()
+    assert outcome(job) == ("done", 1)
+    assert len(job["results"][0]["findings"]["lesions"]) == 1
+
+
+def test_an_undeclared_dynamic_waits_until_its_images_are_quiet(parts, study):
+    written = study(declare_phases=False)
+    parts.send(*written.roi_paths, *(path for phase in written.phase_paths[:3] for path in phase))
+    assert "quiet for 60 s" in parts.work(after_s=50)["reason"]
+    parts.send(*written.phase_paths[3])
+    assert outcome(parts.work(after_s=59)) == ("waiting", 0)
+    (result,) = parts.work(after_s=1)["results"]
+    assert len(result["findings"]["lesions"][0]["mean_signal"]) == 4
+
+
+def test_an_roi_days_after_the_images_starts_the_job_at_once(parts, study):
+    written = study(declare_phases=False)
+    parts.send(*written.image_paths)
+    assert "ROI" in parts.work(after_s=3 * DAY_S)["reason"]
+    parts.send(*written.roi_paths)
+    assert outcome(parts.work(after_s=0)) == ("done", 1)
+
+
+def test_time_while_the_node_was_down_is_not_quiet_time(parts, study):
+    parts.begin_sending(*study(declare_phases=False).paths)
+    parts.clock.advance(hours=1)
+    leases.resume(parts.database)
+    assert outcome(parts.work(after_s=59)) == ("waiting", 0)
+    assert outcome(parts.work(after_s=1)) == ("done", 1)
+
+
+def test_no_job_starts_while_an_association_feeds_its_study(parts, study):
+    association = parts.begin_sending(*study().paths)
+    parts.send(*study(seed=2).paths)
+    assert outcome(parts.work(after_s=300)) == ("waiting", 0)
+    assert outcome(parts.job("2")) == ("done", 1)
+    association.close()
+    assert outcome(parts.work(after_s=0)) == ("done", 1)
+
+
+def test_an_association_that_never_closes_does_not_hold_a_study_for_ever(parts, study):
+    parts.begin_sending(*study().paths)
+    assert outcome(parts.work(after_s=leases.FEED_LAPSES_AFTER.total_seconds())) == ("done", 1)
+
+
+def test_a_study_without_an_roi_expires_and_a_later_roi_revives_it(parts, study):
+    parts.send(*study().image_paths)
+    assert outcome(parts.work(after_s=7 * DAY_S - 1)) == ("waiting", 0)
+    assert outcome(parts.work(after_s=1)) == ("expired", 0)
+    parts.send(*study().roi_paths)
+    assert outcome(parts.work()) == ("done", 1)
+
+
+@pytest.mark.parametrize("images", [slice(0), slice(1, None)], ids=["no images", "slice missing"])
+def test_an_unfinished_study_is_not_assessed_at_the_deadline_then_revised(parts, study, images):
+    parts.send(*study().roi_paths, *study().image_paths[images])
+    assert outcome(parts.work(after_s=7 * DAY_S - 1)) == ("waiting", 0)
+    (result,) = parts.work(after_s=1)["results"]
+    assert result["findings"]["not_assessed"] and not result["findings"]["lesions"]
+    parts.send(*study().image_paths)
+    assert parts.work()["results"][1]["findings"]["lesions"]
+
+
+@pytest.mark.parametrize("roi_first", [True, False])
+def test_an_roi_filed_under_another_study_is_reported_with_its_images(parts, study, roi_first):
+    roi = dcmread(study().roi_paths[0])
+    roi.StudyInstanceUID = uid.generate_uid()
+    transfers = [[roi], study().image_paths]
+    for objects in transfers if roi_first else reversed(transfers):
+        parts.send(*objects)
+        parts.work()
+    assert outcome(parts.job(roi.StudyInstanceUID)) == ("moved", 0)
+    (report,) = parts.reports(study().study_uid)
+    assert report.StudyInstanceUID == study().study_uid
+
+
+def test_an_association_feeding_a_related_study_holds_the_job_too(parts, study):
+    roi = dcmread(study().roi_paths[0])
+    roi.StudyInstanceUID = uid.generate_uid()
+    parts.send(*study().image_paths)
+    association = parts.begin_sending(roi)
+    assert outcome(parts.work()) == ("waiting", 0)
+    association.close()
+    assert outcome(parts.work()) == ("done", 1)
+
+
+def test_a_study_of_only_other_objects_says_so(parts, study):
+    other = dcmread(study().roi_paths[0])
+    other.SOPClassUID = uid.RawDataStorage
+    del other.PerFrameFunctionalGroupsSequence
+    parts.send(other)
+    assert parts.work()["reason"] == "Neither an MR image nor an ROI object has arrived."
+
+
+def test_waiting_opens_no_image_file(parts, study):
+    parts.send(*study().image_paths)
+    for file in parts.stored_files():
+        file.unlink()
+    job = parts.work()
+    assert (job["state"], job["failures"]) == ("waiting", 0)
+
+
+def test_summaries_of_another_release_are_read_again_from_the_files(parts, study):
+    parts.send(*study().paths)
+    with parts.database.write() as transaction:
+        transaction.connection.execute(instances.update().values(summary_version=0, summary="old"))
+    assert outcome(parts.work()) == ("done", 1)
+    with parts.database.read() as connection:
+        assert "old" not in set(connection.scalars(sa.select(instances.c.summary)))

@@ -1,0 +1,58 @@
+import pytest
+from pydicom import dcmread
+
+
+def assert_revises(revision, predecessor):
+    assert revision.SOPInstanceUID != predecessor.SOPInstanceUID
+    assert revision.SeriesInstanceUID == predecessor.SeriesInstanceUID
+    assert revision.InstanceNumber == predecessor.InstanceNumber + 1
+    cited = revision.PredecessorDocumentsSequence[-1].ReferencedSeriesSequence[0]
+    assert cited.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == predecessor.SOPInstanceUID
+
+
+def measured(job, key):
+    return [result["findings"]["lesions"][0][key] for result in job["results"]]
+
+
+def test_a_late_phase_gives_a_revision(parts, study):
+    written = study(declare_phases=False)
+    parts.send(*written.roi_paths, *(path for phase in written.phase_paths[:3] for path in phase))
+    parts.work(after_s=60)
+    parts.send(*written.phase_paths[3])
+    job = parts.work(after_s=60)
+    assert [len(curve) for curve in measured(job, "mean_signal")] == [3, 4]
+    assert_revises(*reversed(parts.reports()))
+
+
+@pytest.mark.parametrize("keeps_its_uid", [False, True])
+def test_a_changed_roi_gives_a_revision(parts, study, keeps_its_uid):
+    first = study(roi_format="rtstruct")
+    parts.send(*first.paths)
+    parts.work()
+    changed = dcmread(
+        (first if keeps_its_uid else study(roi_format="rtstruct", roi_revision=1)).roi_paths[0]
+    )
+    del changed.ROIContourSequence[0].ContourSequence[0]
+    parts.send(changed)
+    before, after = measured(parts.work(), "voxels")
+    assert after < before
+    assert_revises(*reversed(parts.reports()))
+    assert len(parts.stored_files()) == len(first.paths) + 1
+
+
+@pytest.mark.parametrize("syntax", ["explicit", "implicit"])
+def test_a_resend_gives_nothing_new(parts, study, syntax):
+    parts.send(*study().paths)
+    before = parts.work()
+    parts.send(*study(transfer_syntax=syntax).paths)
+    after = parts.work(after_s=60)
+    assert (after["state"], after["results"]) == ("done", before["results"])
+
+
+def test_the_nodes_own_report_routed_back_changes_nothing(parts, study):
+    parts.send(*study().paths)
+    before = parts.work()
+    parts.send(*parts.reports())
+    after = parts.job()
+    assert (after["state"], after["next_look_at"]) == ("done", None)
+    assert after["events"] == before["events"]
