@@ -24,6 +24,7 @@ _USUAL_INPUT_PX = 224
 _ALEXNET_MIN_PX = 63
 _BATCH_TILES = 32
 _LOAD_ERRORS = (
+    AttributeError,
     OSError,
     EOFError,
     KeyError,
@@ -111,13 +112,7 @@ def pretrained(name: str, input_px: int | None = None, file: Path | None = None)
     """A backbone with its published weights, downloaded unless `file` holds them."""
     backbone = architecture(name, input_px)
     try:
-        if name == ALEXNET:
-            network = _pretrained_alexnet(file)
-        else:
-            overlay = {"file": str(file), "custom_load": False} if file else None
-            network = _timm_network(
-                name, backbone.input_px, pretrained=True, pretrained_cfg_overlay=overlay
-            )
+        network = _pretrained_alexnet(file) if name == ALEXNET else _pretrained_timm(backbone, file)
     except _LOAD_ERRORS as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         if file:
@@ -148,6 +143,19 @@ def _pretrained_alexnet(file: Path | None) -> nn.Module:
         network = torchvision.models.alexnet()
         network.load_state_dict(timm.models.load_state_dict(str(file)))
     return _without_last_layer(network)
+
+
+def _pretrained_timm(backbone: Backbone, file: Path | None) -> nn.Module:
+    overlay = {"file": str(file), "custom_load": False} if file else None
+    network: nn.Module = _timm_network(
+        backbone.name, backbone.input_px, pretrained=True, pretrained_cfg_overlay=overlay
+    )
+    if file:
+        # timm leaves whatever the file lacks at its random start, and says nothing.
+        given = timm.models.load_state_dict(str(file))
+        if missing := [key for key, _ in network.named_parameters() if key not in given]:
+            raise ValueError(f"it lacks {missing[0]}")
+    return network
 
 
 def _without_last_layer(alexnet: Any) -> nn.Module:

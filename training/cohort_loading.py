@@ -12,10 +12,13 @@ from dcenode.training.progress import track
 
 
 def cohort_from_sheet(
-    sheet: Path, images: Path | None = None, selection: Selection | None = None
+    sheet: Path,
+    images: Path | None = None,
+    selection: Selection | None = None,
+    encoding: str | None = None,
 ) -> Cohort:
     """DICOM rows are looked up under `images`, by default the sheet's folder."""
-    rows = read_label_sheet(sheet)
+    rows = read_label_sheet(sheet, encoding)
     found = list(_nifti_cases([row for row in rows if row.image]))
     if dicom_rows := [row for row in rows if not row.image]:
         # Imported late, since NIfTI cohorts need no DICOM library.

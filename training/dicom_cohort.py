@@ -1,5 +1,6 @@
 """Joins labels to the lesions in a folder of DICOM studies, by name and never by order."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from dcenode.training.roi_labels import label_from_roi
 # Spreadsheets change letter case and drop leading zeros. The exact id is always tried first.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
-    str.casefold,
+    lambda text: unicodedata.normalize("NFKC", text).casefold(),
     lambda text: text.lstrip("0") if text.isdecimal() else text,
 )
 

@@ -30,9 +30,9 @@ class LabelRow:
         return InputError(f"{self.sheet}, row {self.number}: {problem}")
 
 
-def read_label_sheet(path: Path) -> list[LabelRow]:
+def read_label_sheet(path: Path, encoding: str | None = None) -> list[LabelRow]:
     rows: dict[object, LabelRow] = {}
-    for cells in read_cells(path):
+    for cells in read_cells(path, encoding):
         try:
             row = _parse(path, cells)
         except ValueError as error:

@@ -16,6 +16,8 @@ import charset_normalizer
 from dcenode.models.errors import InputError
 
 MAX_SHEET_MB = 10
+# A sheet has too little text to tell other code pages apart, so the user names those.
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _SEPARATORS = ",;\t|: "
 # A column's own name first, then others that it goes by; letter case and punctuation aside.
 _COLUMN_NAMES = {
@@ -38,7 +40,7 @@ class SheetRow:
     cells: dict[str, str]  # by column; a column that the sheet lacks is empty
 
 
-def read_cells(path: Path) -> list[SheetRow]:
+def read_cells(path: Path, encoding: str | None = None) -> list[SheetRow]:
     if not path.is_file():
         raise InputError(
             f"the label sheet {path} {'is no file' if path.exists() else 'is missing'}"
@@ -47,7 +49,7 @@ def read_cells(path: Path) -> list[SheetRow]:
         raise InputError(f"{path} is over {MAX_SHEET_MB} MB, which is too large for a label sheet")
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is in a format that is not read; save it as XLSX or CSV")
-    rows = _workbook_table(path) if zipfile.is_zipfile(path) else _text_table(path)
+    rows = _workbook_table(path) if zipfile.is_zipfile(path) else _text_table(path, encoding)
     if rows is None:
         raise InputError(f"{path} has no header row with the columns `patient` and `label`")
     if not rows:
@@ -55,20 +57,25 @@ def read_cells(path: Path) -> list[SheetRow]:
     return rows
 
 
-def _text_table(path: Path) -> list[SheetRow] | None:
-    decoded = charset_normalizer.from_path(path).best()
+def _text_table(path: Path, encoding: str | None) -> list[SheetRow] | None:
+    encodings = [encoding] if encoding else _USUAL_ENCODINGS
+    decoded = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1e3).best()
     if decoded is None:
-        raise InputError(f"{path} is neither text nor an XLSX workbook")
+        raise InputError(f"{path} is neither XLSX nor text in {' or '.join(encodings)}")
     # The separator is the one under which a header appears.
     tables = (_table(path, _lines(path, str(decoded), mark)) for mark in _SEPARATORS)
     return next((table for table in tables if table is not None), None)
 
 
 def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    lines = [*io.StringIO(text, newline=None), "\n"]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        for cells in reader:
-            yield reader.line_num, cells
+        for number, cells in enumerate(reader, start=1):
+            # A quote that is never closed swallows the rows below it, up to the added last line.
+            if reader.line_num == len(lines) and cells:
+                raise InputError(f"{path}, row {number}: a quote is not closed")
+            yield number, cells
     except csv.Error as error:
         raise InputError(f"{path}, row {reader.line_num}: {error}") from error
 
@@ -125,8 +132,9 @@ def _table(path: Path, lines: _Lines) -> list[SheetRow] | None:
 
 
 def _tidy(cell: str) -> str:
+    """Pasted text brings invisible characters and no-break spaces along."""
     visible = (letter for letter in cell if unicodedata.category(letter) != "Cf")
-    return unicodedata.normalize("NFC", "".join(visible)).strip()
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", "".join(visible))).strip()
 
 
 def _columns(place: str, cells: list[str]) -> dict[str, int] | None:

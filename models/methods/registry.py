@@ -27,6 +27,7 @@ _OWN_METHODS = {
     "size": "baselines:Size",
     "kinetics": "baselines:CurveFeatures",
 }
+METHODS = tuple(_OWN_METHODS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class NetworkOptions:
     learning_rate: float | None = None
 
 
-def method_class(name: str) -> "type[Method]":
+def find_method(name: str) -> EntryPoint:
     """One of ours, or one that an installed package declares under `dcenode.methods`."""
     known = {entry.name: entry for entry in entry_points(group=_ENTRY_POINT_GROUP)} | {
         own: EntryPoint(own, f"dcenode.models.methods.{target}", _ENTRY_POINT_GROUP)
@@ -49,7 +50,11 @@ def method_class(name: str) -> "type[Method]":
     }
     if name not in known:
         raise InputError(f"there is no method {name!r}; the methods are {', '.join(known)}")
-    found: type[Method] = known[name].load()
+    return known[name]
+
+
+def method_class(name: str) -> "type[Method]":
+    found: type[Method] = find_method(name).load()
     return found
 
 

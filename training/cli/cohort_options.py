@@ -26,6 +26,7 @@ _OPTIONS = (
         is_flag=True,
         help="Take labels from each ROI's name or description. LABELS is then the DICOM folder.",
     ),
+    click.option("--encoding", help="Of a sheet that is neither Unicode nor Western, as cp1251."),
     click.option(
         "--config",
         type=click.Path(path_type=Path),
@@ -66,7 +67,11 @@ def cohort_options(command: _Command) -> _Command:
 
 
 def load_cohort(
-    labels: Path | None, images: Path | None, labels_from_roi: bool, config: Path | None
+    labels: Path | None,
+    images: Path | None,
+    labels_from_roi: bool,
+    encoding: str | None,
+    config: Path | None,
 ) -> "Cohort":
     from dcenode.node.config.settings import load_settings
     from dcenode.training.cohort_loading import cohort_from_rois, cohort_from_sheet
@@ -81,7 +86,7 @@ def load_cohort(
     elif labels is None:
         raise click.UsageError("Give a label sheet, or a DICOM folder with --labels-from-roi.")
     else:
-        cohort = cohort_from_sheet(labels, images, selection)
+        cohort = cohort_from_sheet(labels, images, selection, encoding)
     say(f"Loaded {cohort.summary}.")
     say_excluded(cohort.excluded)
     return cohort

@@ -11,7 +11,7 @@ from dcenode.models.methods.registry import (
     DEFAULT_BACKBONE,
     DEFAULT_METHOD,
     NetworkOptions,
-    method_class,
+    find_method,
 )
 from dcenode.training.cli.cohort_options import INPUT_PX, cohort_options, load_cohort, say_excluded
 
@@ -44,6 +44,7 @@ def evaluate(
     labels: Path | None,
     images: Path | None,
     labels_from_roi: bool,
+    encoding: str | None,
     config: Path | None,
     out: Path,
     methods: tuple[str, ...],
@@ -68,8 +69,8 @@ def evaluate(
         raise click.UsageError("--paper runs every method, so it takes no --method.")
     require_writable(out)
     for name in methods:
-        method_class(name)
-    cohort = load_cohort(labels, images, labels_from_roi, config)
+        find_method(name)
+    cohort = load_cohort(labels, images, labels_from_roi, encoding, config)
 
     from dcenode.training.cache import Cache
     from dcenode.training.evaluation import experiment, run

@@ -9,9 +9,10 @@ from dcenode.models.files import require_writable
 from dcenode.models.methods.registry import (
     DEFAULT_BACKBONE,
     DEFAULT_METHOD,
+    METHODS,
     NetworkOptions,
     build_method,
-    method_class,
+    find_method,
 )
 from dcenode.training.cli.cohort_options import cohort_options, load_cohort, say_excluded
 
@@ -27,7 +28,7 @@ from dcenode.training.cli.cohort_options import cohort_options, load_cohort, say
     "--method",
     default=DEFAULT_METHOD,
     show_default=True,
-    help="cnn-svm, cnn-finetune, cnn-scratch, lbp-top, fusco, glasser, size or kinetics.",
+    help=f"One of {', '.join(METHODS)}.",
 )
 @cohort_options
 @click.option(
@@ -39,6 +40,7 @@ def train(
     labels: Path | None,
     images: Path | None,
     labels_from_roi: bool,
+    encoding: str | None,
     config: Path | None,
     out: Path,
     method: str,
@@ -55,8 +57,8 @@ def train(
     if labels and out.resolve() == labels.resolve():
         raise InputError("--out is the label sheet; give the model another name")
     require_writable(out.parent)
-    method_class(method)
-    cohort = load_cohort(labels, images, labels_from_roi, config)
+    find_method(method)
+    cohort = load_cohort(labels, images, labels_from_roi, encoding, config)
 
     from dcenode.models.model_file import save_model
     from dcenode.training.cache import Cache

@@ -115,7 +115,7 @@ def _findings(results: Results, combiner: str) -> list[Finding]:
         ),
         ("LBP-TOP beats the best CNN", _best(results.of("lbp-top")), best_cnn),
         ("The best CNN beats Fusco's method", best_cnn, chosen("fusco")),
-        ("The best CNN beats Glaßer's method", best_cnn, chosen("glasser")),
+        ("The best CNN beats Glasser's method", best_cnn, chosen("glasser")),
         (
             "Folds of slices inflate the AUC",
             [row for row in splits if row.experiment.leaky],
