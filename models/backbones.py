@@ -21,7 +21,6 @@ from dcenode.models.methods.base import Arrays
 
 ALEXNET = "alexnet"
 _USUAL_INPUT_PX = 224
-_ALEXNET_MIN_PX = 63
 _BATCH_TILES = 32
 _LOAD_ERRORS = (
     AttributeError,
@@ -99,13 +98,21 @@ class Backbone:
 def architecture(name: str, input_px: int | None = None) -> Backbone:
     """A backbone with no weights, for training from scratch."""
     if name == ALEXNET:
-        if input_px is not None and input_px < _ALEXNET_MIN_PX:
-            raise InputError(f"alexnet needs an input of at least {_ALEXNET_MIN_PX} px")
-        preset = torchvision.models.AlexNet_Weights.IMAGENET1K_V1.transforms()
-        return Backbone(name, input_px or _USUAL_INPUT_PX, tuple(preset.mean), tuple(preset.std))
-    config = _timm_config(name)
-    size_px = input_px or min(config.input_size[-1], _USUAL_INPUT_PX)
-    return Backbone(name, size_px, tuple(config.mean), tuple(config.std))
+        config = torchvision.models.AlexNet_Weights.IMAGENET1K_V1.transforms()
+        own_px = _USUAL_INPUT_PX
+    else:
+        config = _timm_config(name)
+        own_px = config.input_size[-1]
+    size_px = input_px or min(own_px, _USUAL_INPUT_PX)
+    backbone = Backbone(name, size_px, tuple(config.mean), tuple(config.std))
+    if size_px != own_px:
+        try:
+            backbone.outputs(backbone.build()[0].eval(), np.zeros((1, size_px, size_px)))
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"{name} cannot take an input of {size_px} px; try --input-px {own_px}"
+            ) from error
+    return backbone
 
 
 def pretrained(name: str, input_px: int | None = None, file: Path | None = None) -> Backbone:

@@ -12,6 +12,7 @@ from dcenode.models.methods.base import Flags, Scores
 
 # A slope must stay positive, or the probability would rank lesions against the method.
 _MIN_SLOPE = 0.01
+_MIN_SPREAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ def _platt(margins: Scores, malignant: Flags) -> tuple[float, float]:
     """Platt's sigmoid. His softened targets keep it finite when the classes do not overlap."""
     positives, negatives = malignant.sum(), (~malignant).sum()
     targets = np.where(malignant, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    design = np.column_stack([margins, np.ones_like(margins)])
+    # Margins come on any scale, and the optimiser stalls on very small ones.
+    spread = max(float(margins.std()), _MIN_SPREAD)
+    design = np.column_stack([margins / spread, np.ones_like(margins)])
 
     def loss_and_gradient(parameters: Scores) -> tuple[float, Scores]:
         logits = design @ parameters
@@ -50,5 +53,5 @@ def _platt(margins: Scores, malignant: Flags) -> tuple[float, float]:
         return loss, design.T @ (expit(logits) - targets)
 
     bounds = [(_MIN_SLOPE, None), (None, None)]
-    slope, intercept = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds).x
-    return float(slope), float(intercept)
+    slope, intercept = minimize(loss_and_gradient, [_MIN_SLOPE, 0.0], jac=True, bounds=bounds).x
+    return float(slope) / spread, float(intercept)

@@ -67,9 +67,14 @@ class Model:
 def checked_rows(method: Method, lesion: Lesion) -> tuple[Scores, Scores]:
     """The lesion's rows and the area of each in voxels, for training and serving alike."""
     rows = np.asarray(method.describe(lesion))
-    areas = lesion_slices(lesion)[1].sum(axis=(1, 2)) if method.per_slice else [lesion.voxels]
+    areas = row_areas(method, lesion)
     if len(rows) != len(areas):
         raise ValueError(f"{method.name} gave {len(rows)} rows where {len(areas)} are needed")
     if not np.isfinite(rows).all():
         raise UnscorableError(f"the features of {method.name} are not finite for this lesion")
-    return rows, np.asarray(areas, dtype=np.float64)
+    return rows, areas
+
+
+def row_areas(method: Method, lesion: Lesion) -> Scores:
+    areas = lesion_slices(lesion)[1].sum(axis=(1, 2)) if method.per_slice else [lesion.voxels]
+    return np.asarray(areas, dtype=np.float64)

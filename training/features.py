@@ -18,7 +18,7 @@ from dcenode.models.methods.base import (
     Rows,
     UnscorableError,
 )
-from dcenode.models.model import checked_rows
+from dcenode.models.model import checked_rows, row_areas
 from dcenode.training.cache import Cache, key_of
 from dcenode.training.cohort import Case, Cohort, Exclusion
 from dcenode.training.progress import track
@@ -60,6 +60,7 @@ class FeatureTable:
 
 
 def describe_cohort(method: Method, cohort: Cohort, cache: Cache) -> FeatureTable:
+    _require_room(method, cohort)
     scored, entries, excluded = [], [], []
     cases = track(cohort.cases, len(cohort.cases), f"Features of {method.name}")
     for index, case in enumerate(cases):
@@ -80,6 +81,17 @@ def describe_cohort(method: Method, cohort: Cohort, cache: Cache) -> FeatureTabl
         excluded=tuple(excluded),
         features_s=sum(float(entry["seconds"]) for entry in entries),
     )
+
+
+def _require_room(method: Method, cohort: Cohort) -> None:
+    # The crops' slices are quicker to count, and are never fewer than the rows.
+    if sum(len(case.lesion.mask) for case in cohort.cases) > method.max_rows:
+        rows = sum(len(row_areas(method, case.lesion)) for case in cohort.cases)
+        if rows > method.max_rows:
+            raise InputError(
+                f"{method.name} takes at most {method.max_rows:,} lesion slices, "
+                f"and the cohort has {rows:,}"
+            )
 
 
 def _rows_key(method: Method, lesion: Lesion) -> str:

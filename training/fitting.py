@@ -11,7 +11,7 @@ from dcenode.models.methods.registry import DEFAULT_COMBINER
 from dcenode.models.model import Model, TrainedOn
 from dcenode.training.features import FeatureTable
 from dcenode.training.folds import patient_folds, require_both_classes
-from dcenode.training.progress import track
+from dcenode.training.progress import duration, say, track
 from dcenode.training.versions import versions
 
 
@@ -32,6 +32,8 @@ def each_fold(folds: Indices) -> list[Flags]:
 def train_model(table: FeatureTable, combiner: str = DEFAULT_COMBINER, seed: int = 0) -> Model:
     method, layout, malignant = table.method, table.layout, table.malignant
     require_both_classes(table.patients, malignant, "the cohort")
+    if (row_s := method.fit_seconds_per_row(table.rows)) is not None:
+        say(f"Estimated time: about {duration(row_s * len(table.rows) * method.inner_folds)}.")
     tests = each_fold(
         patient_folds(table.patients, malignant, method.inner_folds, seed)[layout.owner]
     )

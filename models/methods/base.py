@@ -1,5 +1,6 @@
 """The interface of a method: describe a lesion as rows, fit on rows, score rows."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
@@ -38,6 +39,8 @@ class Method(ABC):
     per_slice: ClassVar[bool] = False
     # The training patients are split this often to get held-out scores for calibration.
     inner_folds: ClassVar[int] = 5
+    # A cohort with more rows is refused before any is described.
+    max_rows: ClassVar[float] = math.inf
 
     @abstractmethod
     def describe(self, lesion: Lesion) -> Rows:
@@ -53,6 +56,15 @@ class Method(ABC):
 
     @property
     def backbone_name(self) -> str | None:
+        return None
+
+    @property
+    def fits_on_gpu(self) -> bool:
+        """If so, folds on one machine take turns."""
+        return False
+
+    def fit_seconds_per_row(self, rows: Rows) -> float | None:
+        """An estimate, from a method that is too slow to be timed by fitting it once."""
         return None
 
     def settings(self) -> dict[str, Any]:

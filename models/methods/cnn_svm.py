@@ -15,6 +15,7 @@ from dcenode.models.methods.svm import SharedKernel, fit_svm, kernel, svm_scores
 @dataclass(frozen=True)
 class CnnSvm(CnnMethod):
     name = "cnn-svm"
+    max_rows = 20_000  # a kernel matrix of 3.2 GB
 
     degree: int = 3
     c: float = 1.0

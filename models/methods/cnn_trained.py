@@ -76,7 +76,11 @@ class TrainedCnn(CnnMethod):
                     break
         return network, losses
 
-    def seconds_per_tile(self, rows: Rows) -> float:
+    @property
+    def fits_on_gpu(self) -> bool:
+        return best_device().type == "cuda"
+
+    def fit_seconds_per_row(self, rows: Rows) -> float:
         """Times a short trial, and scales it to all the epochs."""
         sample = rows[: self.batch_tiles]
         labels = np.arange(len(sample)) % 2 == 0
@@ -99,7 +103,7 @@ class TrainedCnn(CnnMethod):
         self, network: nn.Module, rows: Rows, malignant: Flags, order: np.random.Generator
     ) -> Iterator[float]:
         device = best_device()
-        mixed = device.type == "cuda"
+        mixed = self.fits_on_gpu
         body, last_layer = network.children()
         last_rate = self.learning_rate * self.last_layer_rate_factor
         groups: list[dict[str, Any]] = [

@@ -8,16 +8,11 @@ from scipy.special import expit
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from dcenode.models.errors import InputError
 from dcenode.models.methods.base import Arrays, Flags, Indices, Rows, Scores, balanced_weights
-
-MAX_SLICES = 20_000  # a kernel matrix of 3.2 GB
 
 
 def kernel(left: Rows, right: Rows, degree: int) -> NDArray[np.float64]:
     """(1 + cosine) ** degree. Nothing in it is fitted, so all folds may share one matrix."""
-    if len(right) > MAX_SLICES:
-        raise InputError(f"the SVM takes at most {MAX_SLICES} lesion slices, not {len(right)}")
     matrix = _unit(left) @ _unit(right).T
     matrix += 1
     return np.power(matrix, degree, out=matrix)

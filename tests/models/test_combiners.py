@@ -49,12 +49,15 @@ def whole_lesions(count):
     return SliceLayout.of([np.ones(1)] * count)
 
 
-def test_calibration_finds_the_sigmoid_that_drew_the_labels():
+@pytest.mark.parametrize("scale", [1, 1e-3])
+def test_calibration_finds_the_sigmoid_that_drew_the_labels(scale):
     random = np.random.default_rng(0)
     scores = random.uniform(size=20_000)
     malignant = random.uniform(size=len(scores)) < 1 / (1 + np.exp(-(3 * (2 * scores - 1) + 1)))
-    decision = Decision.fit(None, scores, whole_lesions(len(scores)), malignant)
-    assert (decision.slope, decision.intercept) == pytest.approx((3, 1), abs=0.1)
+    decision = Decision.fit(
+        None, 0.5 + scale * (scores - 0.5), whole_lesions(len(scores)), malignant
+    )
+    assert (decision.slope * scale, decision.intercept) == pytest.approx((3, 1), abs=0.1)
 
 
 @pytest.mark.parametrize("combiner", COMBINERS)

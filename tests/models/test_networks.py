@@ -106,6 +106,11 @@ def test_an_unknown_backbone_is_refused(name):
         backbones.architecture(name)
 
 
+def test_an_input_that_the_network_cannot_take_is_refused():
+    with pytest.raises(InputError, match="alexnet cannot take an input of 40 px"):
+        backbones.architecture("alexnet", 40)
+
+
 def test_a_frozen_network_refuses_to_run_without_weights():
     with pytest.raises(ValueError, match="pretrained"):
         CnnSvm(backbones.architecture(TINY.backbone))

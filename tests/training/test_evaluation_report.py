@@ -20,7 +20,8 @@ from dcenode.training.evaluation.output import write_outputs
 from dcenode.training.evaluation.results import Difference
 from dcenode.training.evaluation.run import evaluate
 from dcenode.training.evaluation.statistics import Estimate
-from dcenode.training.evaluation.summary import Finding, summarise
+from dcenode.training.evaluation.summary import Finding, summarise, with_interval
+from dcenode.training.evaluation.terminal import print_summary
 from dcenode.training.phantom.cohort import write_cohort
 from dcenode.training.phantom.protocol import TINY
 
@@ -65,8 +66,8 @@ def test_the_paper_run_holds_every_method_combiner_and_figure(paper_run):
         assert "slice 10-fold, LEAKY" in text
         assert "say nothing about accuracy on patients" in text
     for table in re.split(r"Table \d\.", done.stdout)[1:]:
-        assert " size " in table
-        assert " kinetics " in table
+        assert "size " in table
+        assert "kinetics " in table
 
 
 def test_every_row_follows_from_the_predictions(paper_run):
@@ -99,6 +100,16 @@ def test_the_report_needs_no_other_file(paper_run):
 def test_a_finding_needs_its_whole_interval(low, high, verdict):
     difference = Difference(None, None, {"auc": Estimate((low + high) / 2, low, high)})
     assert Finding("claim", difference).verdict == verdict
+
+
+def test_a_narrow_terminal_breaks_no_figure(phantom_cohort, quick_method, monkeypatch, capsys):
+    results = evaluate(phantom_cohort(10), [Experiment(quick_method("lbp-top"), "slice-kfold")])
+    for name, value in {"TTY_COMPATIBLE": "1", "COLUMNS": "80", "TERM": "xterm"}.items():
+        monkeypatch.setenv(name, value)
+    print_summary(summarise(results, "biggest", paper=False))
+    shown = capsys.readouterr().out
+    assert "lbp-top (slice 10-fold, LEAKY): n 16" in shown
+    assert all(with_interval(row.metrics["auc"]) in shown for row in results.rows)
 
 
 def test_users_text_stays_text(phantom_cohort, quick_method, tmp_path):

@@ -77,6 +77,15 @@ def test_the_cache_never_serves_a_stale_result(cohort, tmp_path, change):
     np.testing.assert_array_equal(scores(cached), scores(fresh))
 
 
+def test_too_many_slices_are_refused_before_any_is_described(cohort, quick_method, monkeypatch):
+    method = quick_method("cnn-svm")
+    monkeypatch.setattr(type(method), "max_rows", 20)
+    described = counting(monkeypatch, type(method), "describe")
+    with pytest.raises(InputError, match="at most 20 lesion slices"):
+        evaluate(cohort, [Experiment(method)])
+    assert not described
+
+
 def test_worker_processes_give_the_same_scores(cohort, quick_method, monkeypatch):
     experiments = [Experiment(quick_method(name)) for name in ("cnn-svm", "lbp-top")]
     expected = scores(evaluate(cohort, experiments))

@@ -81,6 +81,8 @@ def train(
         f"AUC {trained_on.held_out_auc:.2f} on held-out patients; "
         f"malignant from probability {model.decision.threshold:.2f} up."
     )
+    if trained_on.held_out_auc <= 0.5:
+        click.echo("That is no better than chance: do not rely on this model's answers.")
     if trained_on.phantom:
         click.echo(
             "It was trained on phantoms: that AUC proves no accuracy, and it scores no patient."

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from dcenode.models.methods.base import Arrays, Flags, FoldFitter, Rows
-from dcenode.models.methods.registry import TRAINED_NETWORKS
 from dcenode.training.cache import Cache, key_of
 from dcenode.training.evaluation.cross_validation import Fold, make_folds, run_fold, split
 from dcenode.training.evaluation.experiment import Experiment
@@ -49,7 +48,7 @@ def fold_work(experiment: Experiment, table: FeatureTable, seed: int, cache: Cac
     # The inner fits are a little smaller, and add up to one fit less than their number.
     fits = 1 if experiment.leaky else table.method.inner_folds
     task_s = fits * _fit_seconds(table, fitter, folds[0]) if fitter else 0.0
-    batch = Batch(experiment.title, run_fold, fitter, tasks, task_s, _on_gpu(table))
+    batch = Batch(experiment.title, run_fold, fitter, tasks, task_s, table.method.fits_on_gpu)
     return FoldWork(keys, done, batch, table, folds)
 
 
@@ -59,9 +58,11 @@ def loss_curve_work(table: FeatureTable, seed: int, cache: Cache) -> Work:
     keys = [key_of(table.key, "loss", rate, seed) for rate in LOSS_CURVE_RATES]
     done = _cached(keys, cache)
     tasks = {key: rate for key, rate in zip(keys, LOSS_CURVE_RATES, strict=True) if key not in done}
-    task_s = method.seconds_per_tile(table.rows) * len(table.rows) if tasks else 0.0
+    task_s = method.fit_seconds_per_row(table.rows) * len(table.rows) if tasks else 0.0
     shared = _LossCurves(method, table.rows, table.malignant[table.layout.owner], seed)
-    return Work(keys, done, Batch("loss curves", _losses, shared, tasks, task_s, _on_gpu(table)))
+    return Work(
+        keys, done, Batch("loss curves", _losses, shared, tasks, task_s, table.method.fits_on_gpu)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,16 +83,8 @@ def _cached(keys: list[str], cache: Cache) -> dict[str, Arrays]:
 
 
 def _fit_seconds(table: FeatureTable, fitter: FoldFitter, fold: Fold) -> float:
-    if table.method.name in TRAINED_NETWORKS:
-        return cast("TrainedCnn", table.method).seconds_per_tile(table.rows) * len(fold.train)
+    if (row_s := table.method.fit_seconds_per_row(table.rows)) is not None:
+        return row_s * len(fold.train)
     timer = Timer(lambda: fitter(fold.train, fold.malignant, fold.test, fold.seed))
     # A quick fit is timed again, since its first run is mostly warming up.
     return first_s if (first_s := timer.timeit(1)) > 1 else timer.timeit(1)
-
-
-def _on_gpu(table: FeatureTable) -> bool:
-    if table.method.name not in TRAINED_NETWORKS:
-        return False
-    from dcenode.models.backbones import best_device
-
-    return best_device().type == "cuda"

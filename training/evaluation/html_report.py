@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
+from dcenode.models.methods.base import Flags
 from dcenode.training.cohort import Case
 from dcenode.training.evaluation import cells, figures
 from dcenode.training.evaluation.experiment import BASELINES
@@ -44,6 +45,7 @@ def html_report(summary: Summary, record: dict[str, Any]) -> str:
         ],
         roc=figures.roc_figure(summary.headline, results.cohort.labels),
         losses=figures.loss_figure(results.loss_curves) if results.loss_curves else None,
+        wrong_labels=results.cohort.labels[_wrong(results, lead)].tolist(),
         mistakes=_worst_mistakes(results, lead),
         cells=cells,
         baselines=BASELINES,
@@ -52,9 +54,13 @@ def html_report(summary: Summary, record: dict[str, Any]) -> str:
     )
 
 
+def _wrong(results: Results, row: Row) -> Flags:
+    return np.asarray(row.scored & ((row.margins >= 0) != results.cohort.labels))
+
+
 def _worst_mistakes(results: Results, row: Row) -> list[_Mistake]:
     """The most confident misses, then the most confident false alarms."""
-    wrong = row.scored & ((row.margins >= 0) != results.cohort.labels)
+    wrong = _wrong(results, row)
     by_confidence = np.argsort(-np.abs(row.margins), kind="stable")
     mistakes = []
     for kind in (wrong & results.cohort.labels, wrong & ~results.cohort.labels):

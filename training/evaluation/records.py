@@ -19,7 +19,17 @@ from dcenode.training.versions import versions
 
 _CSV_COLUMNS = (
     *("patient", "study", "lesion", "sheet_row", "label"),
-    *("method", "backbone", "combiner", "cv", "leaky", "score", "prediction", "probability"),
+    *(
+        "method",
+        "backbone",
+        "combiner",
+        "cv",
+        "folds",
+        "leaky",
+        "score",
+        "prediction",
+        "probability",
+    ),
 )
 
 
@@ -87,12 +97,13 @@ def _inert(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _identity(row: Row) -> dict[str, str | None]:
+def _identity(row: Row) -> dict[str, str | int | None]:
     return {
         "method": row.method,
         "backbone": row.experiment.method.backbone_name,
         "combiner": row.combiner,
         "cv": row.experiment.cv,
+        "folds": None if row.experiment.cv == LOPO else row.experiment.folds,
     }
 
 
@@ -100,7 +111,6 @@ def _row(row: Row) -> dict[str, Any]:
     experiment = row.experiment
     return {
         **_identity(row),
-        "folds": None if experiment.cv == LOPO else experiment.folds,
         "leaky": experiment.leaky,
         "departures": experiment.departures or None,
         "lesions": int(row.scored.sum()),

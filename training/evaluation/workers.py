@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
@@ -70,6 +71,9 @@ def open_workers(jobs: int | None, cluster: str | None) -> Iterator[Workers]:
             client.wait_for_workers(1, timeout=_CLUSTER_TIMEOUT_S)
         except TimeoutError as error:
             raise InputError(f"the Dask cluster at {cluster} has no workers") from error
+        found = client.run(version, "dcenode", on_error="return").values()
+        if any(theirs != version("dcenode") for theirs in found):
+            raise InputError(f"every worker at {cluster} needs dcenode {version('dcenode')}")
         yield Workers(sum(client.nthreads().values()), cluster=True)
 
 
