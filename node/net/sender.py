@@ -9,6 +9,7 @@ from pydicom.dataset import Dataset
 from pynetdicom import evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event
+from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.presentation import build_context
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
@@ -36,17 +37,21 @@ class Sender:
         self._destination = destination
         self._entity = new_entity(settings)
         self._connection: socket.socket | None = None
+        self._rejection: A_ASSOCIATE_RJ | None = None
 
     @contextmanager
     def associated(self, sop_classes: Iterable[uid.UID]) -> Iterator[Association]:
-        self._connection = None
+        self._connection = self._rejection = None
         try:
             association = self._entity.associate(
                 self._destination.host,
                 self._destination.port,
                 [build_context(sop_class, list(_SYNTAXES)) for sop_class in set(sop_classes)],
                 self._destination.ae_title,
-                evt_handlers=[(evt.EVT_CONN_OPEN, self._prepare)],
+                evt_handlers=[
+                    (evt.EVT_CONN_OPEN, self._prepare),
+                    (evt.EVT_PDU_RECV, self._note_rejection),
+                ],
             )
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or "the host name is not valid"
@@ -68,11 +73,16 @@ class Sender:
             tune(connection, self._settings)
             limit_reads(event.assoc, connection, self._settings.limits)
 
+    def _note_rejection(self, event: Event) -> None:
+        """pynetdicom takes a very quick rejection for a lost connection."""
+        if isinstance(event.pdu, A_ASSOCIATE_RJ):
+            self._rejection = event.pdu
+
     def _why_not(self, association: Association) -> str:
         if self._connection is None:
             return "cannot connect; check that it is running, and its host and port"
-        if association.is_rejected and (answer := association.acceptor.primitive):
-            return f"it rejected the association: {answer.reason_str}"
+        if self._rejection:
+            return f"it rejected the association: {self._rejection.reason_str}"
         if refused := association.rejected_contexts:
             names = (context.abstract_syntax.name for context in refused if context.abstract_syntax)
             return f"it does not accept {', '.join(names)}"

@@ -47,7 +47,10 @@ class Supervisor:
     def start(self) -> None:
         """Returns when the worker is ready or the node is stopping."""
         self._worker = worker = subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            self._command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C reaches the node, which stops the worker in its turn
         )
         problem = self._await_ready(worker)
         if problem or self._stop.received:

@@ -7,8 +7,9 @@ from io import BytesIO
 import pytest
 from pydicom import Dataset, dcmread, uid
 from pydicom.dataset import FileMetaDataset
-from pynetdicom import AE, build_context
+from pynetdicom import AE, build_context, evt
 from pynetdicom.dsutils import encode
+from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind, Verification
 
 from dcenode.node.config.settings import Settings
@@ -24,6 +25,7 @@ class Port:
 
     def __init__(self, stack, **settings):
         self.stack, self.received, self.closed = stack, [], threading.Event()
+        self.rejections = []
         listener = Listener(Settings(port=0, **settings))
         listener.start(lambda sender: self)
         stack.callback(listener.stop)
@@ -37,9 +39,15 @@ class Port:
 
     def associate(self, *contexts, title="PACS"):
         contexts = [build_context(*context) for context in contexts or [(MR, EXPLICIT)]]
-        association = AE(title).associate(*self.address, contexts)
+        handlers = [(evt.EVT_PDU_RECV, self._note_rejection)]
+        association = AE(title).associate(*self.address, contexts, evt_handlers=handlers)
         self.stack.callback(association.release)
         return association
+
+    def _note_rejection(self, event):
+        # An association's own `is_rejected` misses a very quick answer.
+        if isinstance(event.pdu, A_ASSOCIATE_RJ):
+            self.rejections.append((event.pdu.result, event.pdu.reason_diagnostic))
 
     def connect(self):
         return self.stack.enter_context(socket.create_connection(self.address, timeout=60))
@@ -110,22 +118,25 @@ def test_negotiation_keeps_the_senders_order_but_avoids_loss(listen):
 
 
 @pytest.mark.parametrize(
-    ("peer", "is_admitted"),
-    [("PACS@127.0.0.0/8", True), ("OTHER@127.0.0.1", False), ("PACS@127.0.0.2", False)],
+    ("peers", "rejections"),
+    [
+        (["PACS@127.0.0.0/8"], []),
+        (["OTHER@127.0.0.1"], [(1, 3)]),
+        (["PACS@127.0.0.2"], [(1, 1)]),
+        (["PACS@127.0.0.2", "OTHER@127.0.0.1"], [(1, 3)]),
+    ],
 )
-def test_a_peer_needs_both_its_title_and_its_address(listen, peer, is_admitted):
-    association = listen(peers=[peer]).associate()
-    assert (association.is_established, association.is_rejected) == (is_admitted, not is_admitted)
-
-
-def test_a_title_is_not_admitted_from_another_peers_address(listen):
-    assert listen(peers=["PACS@127.0.0.2", "OTHER@127.0.0.1"]).associate().is_rejected
+def test_a_peer_needs_both_its_title_and_its_address(listen, peers, rejections):
+    port = listen(peers=peers)
+    assert port.associate().is_established == (not rejections)
+    assert port.rejections == rejections
 
 
 def test_one_association_too_many_is_told_to_try_later(listen, wait_for):
     port = listen(limits={"associations": 1})
     first, second = port.associate(), port.associate()
-    assert first.is_established and second.acceptor.primitive.result_str == "Rejected Transient"
+    assert first.is_established and not second.is_established
+    assert port.rejections == [(2, 2)]
     first.release()
     wait_for(lambda: port.associate().is_established)
 

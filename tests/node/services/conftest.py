@@ -1,7 +1,7 @@
 """The node's parts in one process, on a real database, with a clock that tests move."""
 
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from itertools import count
@@ -19,7 +19,10 @@ from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
 from dcenode.training.phantom.layout import Layout
 from dcenode.training.phantom.patient import make_patient
+from dcenode.training.phantom.protocol import TINY
 from dcenode.training.phantom.study import write_study
+
+FEW_SLICES = replace(TINY, slices=8, spacing_mm=(6, 2, 2))  # each file costs three syncs
 
 
 @dataclass
@@ -92,7 +95,9 @@ def study(tmp_path_factory):
     def write(seed=1, **options):
         key = (seed, Layout(**options))
         if key not in written:
-            written[key] = write_study(make_patient(seed), root / str(next(numbers)), key[1])
+            written[key] = write_study(
+                make_patient(seed, FEW_SLICES), root / str(next(numbers)), key[1]
+            )
         return written[key]
 
     return write
