@@ -52,10 +52,8 @@ def plan_series(exam: Exam, view: View, first_number: int) -> list[Series]:
     if "unregistered" in layout.decoys:
         add(_moved(truth), name)
         truth = tuple(replace(scan, kind="registered") for scan in truth)
-    add(
-        tuple(scan for phase in truth for scan in _components(exam, phase, fat)),
-        f"Registered {name}" if "unregistered" in layout.decoys else name,
-    )
+        name = f"Registered {name}"
+    add(tuple(scan for phase in truth for scan in _components(exam, phase, fat)), name)
     if "registered" in layout.decoys:
         add(tuple(replace(scan, kind="registered") for scan in _moved(truth)), f"{name}_MOCO")
 

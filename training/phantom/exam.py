@@ -35,8 +35,8 @@ _SCRIPTS: dict[CharacterSet, tuple[list[str], str, str]] = {
 
 def dataset(attributes: Attributes | None = None, /, **more: Any) -> Dataset:
     made = Dataset()
-    for values in (attributes or {}, more):
-        made.update(dict(values))
+    values: dict[Any, Any] = {**(attributes or {}), **more}
+    made.update(values)
     return made
 
 

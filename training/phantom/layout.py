@@ -38,7 +38,9 @@ RoiQuirk = Literal[
     "no-codes",  # SEG
     "many-sources",  # SEG: each frame refers to every slice
     "shuffled",  # SEG: frames in no order
-    "stray-contours",  # RTSTRUCT: a point, an open line and a sub-pixel contour
+    "specks",  # RTSTRUCT: a point and a sub-pixel contour in the last lesion
+    "open-contour",  # RTSTRUCT: an open line in the last lesion
+    "empty-roi",  # RTSTRUCT: one more lesion, with no contours
     "other-study",  # filed under another StudyInstanceUID
     "duplicate",  # an older object with the same lesions and a stray voxel
     "bit-flags",  # an I-SPY2 analysis mask beside the lesions

@@ -1,5 +1,6 @@
 """The oddities of real ROI writers, applied to a finished SEG or RTSTRUCT."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,8 @@ from dcenode.training.phantom.rois import Drawing, image_reference
 
 # In an I-SPY2 analysis mask each bit is one reason to leave a voxel out, so the tumour is 0.
 _NOT_ENHANCING, _OUTSIDE_THE_BOX = 1, 32
-_SPECK = [(2.05, 2.05), (2.05, 2.2), (2.2, 2.2)]  # row, column
+
+_Points = Sequence[tuple[float, float]]  # row, column
 
 
 def apply_quirks(roi_object: Dataset, drawing: Drawing) -> None:
@@ -19,8 +21,14 @@ def apply_quirks(roi_object: Dataset, drawing: Drawing) -> None:
     if "other-study" in quirks:
         roi_object.StudyInstanceUID = drawing.exam.uid("other study")
     if roi_object.Modality == "RTSTRUCT":
-        if "stray-contours" in quirks:
-            _add_stray_contours(roi_object, drawing)
+        if "specks" in quirks:
+            closed = roi_object.ROIContourSequence[-1].ContourSequence[0].ContourGeometricType
+            _add_stray(roi_object, drawing, closed, [(2.05, 2.05), (2.05, 2.2), (2.2, 2.2)])
+            _add_stray(roi_object, drawing, "POINT", [(2, 2)])
+        if "open-contour" in quirks:
+            _add_stray(roi_object, drawing, "OPEN_PLANAR", [(2, 2), (2, 9), (9, 9)])
+        if "empty-roi" in quirks:
+            _add_empty_roi(roi_object)
         return
     for segment in roi_object.SegmentSequence:
         if "tissue-codes" in quirks:
@@ -63,19 +71,21 @@ def _shuffle_frames(seg: Dataset, rng: np.random.Generator) -> None:
     seg.pop("DimensionOrganizationType", None)
 
 
-def _add_stray_contours(structures: Dataset, drawing: Drawing) -> None:
-    """Slips of the mouse, none of which encloses a pixel centre, in the last ROI."""
-    strays: list[tuple[str, Sequence[tuple[float, float]]]] = [
-        ("POINT", [(2, 2)]),
-        ("OPEN_PLANAR", [(2, 2), (2, 9), (9, 9)]),
-        (structures.ROIContourSequence[-1].ContourSequence[0].ContourGeometricType, _SPECK),
-    ]
-    for kind, points in strays:
-        voxels = np.array([(0, row, column, 1) for row, column in points])
-        structures.ROIContourSequence[-1].ContourSequence.append(
-            dataset(
-                ContourGeometricType=kind,
-                NumberOfContourPoints=len(points),
-                ContourData=decimals(voxels @ drawing.affine[:3].T, places=3),
-            )
+def _add_stray(structures: Dataset, drawing: Drawing, kind: str, points: _Points) -> None:
+    """A slip of the mouse, in the corner of the first slice."""
+    voxels = np.array([(0, row, column, 1) for row, column in points])
+    structures.ROIContourSequence[-1].ContourSequence.append(
+        dataset(
+            ContourGeometricType=kind,
+            NumberOfContourPoints=len(points),
+            ContourData=decimals(voxels @ drawing.affine[:3].T, places=3),
         )
+    )
+
+
+def _add_empty_roi(structures: Dataset) -> None:
+    number = len(structures.StructureSetROISequence) + 1
+    roi = copy.deepcopy(structures.StructureSetROISequence[-1])
+    roi.ROINumber, roi.ROIName = number, f"Lesion {number}"
+    structures.StructureSetROISequence.append(roi)
+    structures.ROIContourSequence.append(dataset(ReferencedROINumber=number))
