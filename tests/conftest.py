@@ -7,8 +7,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import pydicom
 import pytest
 from hypothesis import settings
+
+from dcenode.node.config.selection import Selection
+from dcenode.node.dicom.folders import scan
+from dcenode.node.dicom.loading import load_lesions
+from dcenode.node.dicom.survey import survey_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -79,3 +85,39 @@ def wait_for():
         return value
 
     return wait
+
+
+@pytest.fixture(scope="session")
+def survey():
+    """Surveys the one study in some files or folders."""
+
+    def run(*paths, **selection):
+        (study,) = scan(paths).studies
+        return survey_study(study, Selection(**selection))
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def load(survey):
+    """Gives each lesion of the one study in some files or folders, or why it is not assessed."""
+    return lambda *paths, **selection: load_lesions(survey(*paths, **selection))
+
+
+@pytest.fixture(scope="session")
+def edit():
+    """Rewrites DICOM files with a function or new attributes; None deletes an attribute."""
+
+    def run(paths, change=None, **attributes):
+        for path in paths:
+            dataset = pydicom.dcmread(path)
+            with pydicom.config.disable_value_validation():
+                for keyword, value in attributes.items():
+                    dataset.pop(keyword, None)
+                    if value is not None:
+                        setattr(dataset, keyword, value)
+                if change:
+                    change(dataset)
+                dataset.save_as(path)
+
+    return run

@@ -54,7 +54,9 @@ def _study_lines(study: dict[str, Any]) -> Iterator[str]:
     yield f"Study {study['study_uid']}"
     sections = {
         "Dynamics": [line for dynamic in study["dynamics"] for line in _dynamic_lines(dynamic)],
-        "Series left out": [f"{_title(one)} {one['reason']}." for one in study["left_out"]],
+        "Series left out": list(
+            dict.fromkeys(f"{_title(one)} {one['reason']}." for one in study["left_out"])
+        ),
         "ROIs": [line for roi in study["rois"] for line in _roi_lines(roi)],
         "Pictures": study["pictures"],
     }

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 from pydicom import FileDataset, dcmread, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels.utils import iter_pixels
@@ -18,6 +19,7 @@ from dcenode.models.errors import InputError
 MAX_INFLATED_BYTES = 4 * 2**30
 MAX_FRAME_PIXELS = 4096 * 4096
 _CHUNK_BYTES = 2**16
+_UNDEFINED = 0xFFFFFFFF
 _DAMAGE = (
     ArithmeticError,
     AttributeError,
@@ -75,7 +77,12 @@ def parse(file: BinaryIO, *, pixels: bool) -> FileDataset:
 
 def read_file(path: Path, *, pixels: bool) -> FileDataset:
     with reading(path), path.open("rb") as file:
-        return parse(file, pixels=pixels)
+        dataset = parse(file, pixels=pixels)
+        last = dataset.get_item(max(dataset.keys()))
+        # pydicom takes whatever is left of a value, such as half of the contours.
+        if isinstance(last, RawDataElement) and len(last.value or b"") < last.length < _UNDEFINED:
+            raise UnreadableFileError(path, "is truncated")
+        return dataset
 
 
 def decode_frames(path: Path, indices: Sequence[int], *, stream: bool) -> Iterator[NDArray[Any]]:

@@ -107,11 +107,22 @@ def _other_dimensions(frame: Attributes, dimensions: list[str]) -> tuple[int, ..
 
 
 def _without_idle_dimensions(frames: list[Frame]) -> tuple[Frame, ...]:
-    """A dimension that tells no frames apart may just count the phases under a private name."""
+    """Keeps the dimensions that tell whole volumes apart, where nothing else does.
+
+    Others just count the frames or the phases, under a private name.
+    """
     distinct = {
         (frame.plane, frame.contrast, frame.stamps.temporal_position or frame.stamps.acquired_s)
         for frame in frames
     }
-    if len(distinct) < len(frames):
-        return tuple(frames)
-    return tuple(replace(frame, other_dimensions=()) for frame in frames)
+    volumes = len(frames) / len({frame.plane for frame in frames})
+    columns = zip(*(frame.other_dimensions for frame in frames), strict=False)
+    kept = [
+        position
+        for position, indices in enumerate(columns)
+        if len(distinct) < len(frames) and len(set(indices)) <= volumes
+    ]
+    return tuple(
+        replace(frame, other_dimensions=tuple(frame.other_dimensions[i] for i in kept))
+        for frame in frames
+    )

@@ -76,6 +76,10 @@ def match_dynamic(
     same_grid = [d for d in dynamics if any(d.grid.overlaps(canvas.grid) for canvas in canvases)]
     reformat = any(canvas.contrast.derived for canvas in canvases)
     candidates = same_grid or (dynamics if reformat else [])
+    registered = {canvas.contrast.registered for canvas in canvases}
+    if is_named and all(_is_partial(canvas, selection) for canvas in canvases):
+        # A registered copy does not stand in for the raw dynamic, or the other way round.
+        candidates = [stack for stack in candidates if stack.contrast.registered in registered]
     if not candidates:
         return _no_dynamic(canvases[0], selection)
 
@@ -83,7 +87,6 @@ def match_dynamic(
     masks = {stack: mask for stack, mask in placed.items() if isinstance(mask, PlacedMask)}
     if not masks:
         return next(mask for mask in placed.values() if isinstance(mask, Refusal))
-    registered = {canvas.contrast.registered for canvas in canvases}
 
     def rank(stack: Stack) -> tuple[float, ...]:
         return (
@@ -107,6 +110,12 @@ def match_dynamic(
         )
     refusal = not_breast(best, selection) or best.problem
     return refusal or (_OUTSIDE if masks[best].clipped else (best, masks[best]))
+
+
+def _is_partial(stack: Stack, selection: Selection) -> bool:
+    """Whether it may be the first to arrive of a dynamic's phases."""
+    ignored = any(matches(selection.ignore_series, text) for text in stack.descriptions)
+    return len(stack.phases) == 1 and stack.contrast.kind in MEASURABLE_KINDS and not ignored
 
 
 def _echo_ms(stack: Stack, rivals: Iterable[Stack]) -> float:

@@ -1,7 +1,9 @@
 """A 4-D NIfTI image and its mask, as a lesion. The phases are taken as given."""
 
+import gzip
 import itertools
 import math
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -65,8 +67,9 @@ def _read(path: Path) -> tuple[NDArray[np.float32], Affine, float | None]:
         reader.ReadImageInformation()
         if math.prod(reader.GetSize()) > MAX_VOXELS:
             raise InputError(f"{path} has more than {MAX_VOXELS:,} voxels")
+        _check_length(path, reader)
         image = reader.Execute()
-    except RuntimeError as error:
+    except (EOFError, OSError, RuntimeError, zlib.error) as error:
         raise InputError(f"{path} is not a readable NIfTI file") from error
     rank = image.GetDimension()
     if rank < 3 or image.GetNumberOfComponentsPerPixel() > 1:
@@ -76,6 +79,16 @@ def _read(path: Path) -> tuple[NDArray[np.float32], Affine, float | None]:
     affine[:3] = np.column_stack([steps[:, ::-1], image.GetOrigin()[:3]])
     timed = rank == 4 and (int(reader.GetMetaData("xyzt_units")) & 0x38) in _TIME_UNITS
     return sitk.GetArrayFromImage(image), affine, image.GetSpacing()[3] if timed else None
+
+
+def _check_length(path: Path, reader: sitk.ImageFileReader) -> None:
+    """ITK fills in the missing end of a file with zeros, and says nothing."""
+    voxel_bytes = int(reader.GetMetaData("bitpix")) // 8
+    size = int(float(reader.GetMetaData("vox_offset"))) + math.prod(reader.GetSize()) * voxel_bytes
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        file.seek(size - 1)
+        if not file.read(1):
+            raise InputError(f"{path} is truncated")
 
 
 def _align(

@@ -8,7 +8,7 @@ from pydicom import Dataset
 from dcenode.node.dicom.attributes import Attributes
 from dcenode.node.dicom.files import UnreadableFileError, reading
 from dcenode.node.dicom.instance import Instance
-from dcenode.node.dicom.reasons import Code, Refusal
+from dcenode.node.dicom.reasons import Refusal
 from dcenode.node.dicom.roi import Contours, Roi, unreadable
 
 _CLOSED = {"CLOSED_PLANAR", "CLOSEDPLANAR_XOR"}
@@ -55,8 +55,8 @@ def _by_number(header: Attributes, keyword: str) -> dict[int | None, list[Attrib
 
 
 def _contours(instance: Instance, items: list[Attributes]) -> Contours | Refusal:
+    """Points and open lines enclose nothing."""
     polygons = {}
-    open_contours = 0
     try:
         with reading(instance.path):
             for contour in (one for item in items for one in item.items("ContourSequence")):
@@ -69,13 +69,8 @@ def _contours(instance: Instance, items: list[Attributes]) -> Contours | Refusal
                 if len(points) >= 3 and (kind in _CLOSED or np.allclose(points[0], points[-1])):
                     # A contour stored twice would cancel itself in an even-odd fill.
                     polygons[points.tobytes()] = points
-                elif len(points) >= 3:
-                    open_contours += 1
     except UnreadableFileError as error:
         return unreadable(error.problem)
-    if open_contours:
-        reason = "The ROI has a contour that is not closed. Close it and send the ROI again."
-        return Refusal(Code.ROI_GEOMETRY, reason)
     return Contours(tuple(polygons.values()))
 
 

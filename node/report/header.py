@@ -6,7 +6,7 @@ from pydicom import DataElement, Dataset, config
 from pydicom.datadict import dictionary_VR
 
 from dcenode.node.dicom.attributes import Attributes, parse_date
-from dcenode.node.dicom.files import read_file, reading
+from dcenode.node.dicom.files import parse, reading
 from dcenode.node.dicom.instance import Instance
 from dcenode.node.report.wording import printable
 
@@ -18,8 +18,8 @@ _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?")
 
 def clean_header(source: Instance) -> Dataset:
     """A copy in which every required attribute is present, and valid or empty."""
-    with reading(source.path):
-        header = Attributes(read_file(source.path, pixels=False))
+    with reading(source.path), source.path.open("rb") as file:
+        header = Attributes(parse(file, pixels=False))
         values = {keyword: header.text(keyword) for keyword in (*_IDENTIFIERS, *_NAMES)}
         for keyword in ("PatientBirthDate", "StudyDate"):
             day = parse_date(header.text(keyword))

@@ -1,0 +1,103 @@
+import json
+
+import pytest
+from matplotlib.image import imread
+
+from dcenode.training.phantom.layout import LAYOUTS, Layout
+from dcenode.training.phantom.patient import make_patient
+from dcenode.training.phantom.study import write_study
+
+
+@pytest.fixture
+def study(tmp_path):
+    return write_study(make_patient(1), tmp_path / "study", Layout(roi_tissue=True))
+
+
+def test_the_ispy_tumour_as_json(dcenode, real_data):
+    ispy = real_data("ispy1-1002")
+    printed = dcenode("classify", ispy / "series-3", ispy / "series-32100", "--json").stdout
+    (study,) = json.loads(printed)["studies"]
+    (lesion,) = study["lesions"]
+
+    assert study["not_assessed"] == []
+    assert (lesion["name"], lesion["side"], lesion["voxels"]) == ("PE Tumor", "right", 4350)
+    assert lesion["volume_mm3"] == pytest.approx(5310, abs=1)
+    assert lesion["mean_signal"] == pytest.approx([65.2, 147.1, 137.7], abs=0.05)
+    assert (lesion["curve_type"], lesion["prediction"], lesion["probability"]) == (
+        "washout",
+        None,
+        None,
+    )
+
+
+def test_nifti_with_a_mask(dcenode, real_data):
+    folder = real_data("breastdm") / "P001"
+    done = dcenode("classify", folder / "dce.nii.gz", "--mask", folder / "mask.nii.gz", "--json")
+
+    assert len(json.loads(done.stdout)["studies"][0]["lesions"][0]["mean_signal"]) == 9
+
+
+def test_mixed_studies_each_get_their_own_answer_and_files(dcenode, study, tmp_path):
+    write_study(make_patient(2), tmp_path / "no-roi", Layout(roi_format="none"))
+    other = write_study(make_patient(3), tmp_path / "no-images", Layout())
+    for path in other.image_paths:
+        path.unlink()
+    (tmp_path / "notes.txt").write_text("hello")
+
+    done = dcenode("classify", tmp_path, "--out", tmp_path / "out")
+
+    assert "notes.txt: it is not a DICOM file" in done.stderr
+    for text in ("curve-type rule", "(no_lesion_roi)", "(no_images)", "not a medical device"):
+        assert done.stdout.count(text) == 1
+    assert len(list((tmp_path / "out").glob("*.dcm"))) == 3
+
+
+@pytest.mark.parametrize("command", ["classify", "inspect"])
+def test_a_file_that_is_no_dicom_gives_one_line(dcenode, tmp_path, command):
+    (tmp_path / "notes.txt").write_text("hello")
+    done = dcenode(command, tmp_path / "notes.txt", status=1)
+
+    assert done.stderr == f"Error: {tmp_path / 'notes.txt'} is not a DICOM file\n"
+
+
+def test_an_roi_name_cannot_steer_the_terminal(dcenode, study, edit):
+    name = "Mass\x1b[2J\nbenign"
+    edit(
+        study.roi_paths, lambda seg: [setattr(s, "SegmentLabel", name) for s in seg.SegmentSequence]
+    )
+
+    assert "Mass [2J benign" in dcenode("classify", study.folder).stdout
+
+
+def test_the_config_steers_the_selection(dcenode, study, tmp_path):
+    (tmp_path / "node.toml").write_text('[selection]\nignore_rois = ["lesion"]\n')
+
+    assert (
+        "no_lesion_roi"
+        in dcenode("classify", study.folder, "--config", tmp_path / "node.toml").stdout
+    )
+
+
+def test_inspect_explains_and_draws(dcenode, tmp_path):
+    patient = make_patient(1)
+    study = write_study(patient, tmp_path / "study", LAYOUTS["siemens"])
+    printed = dcenode("inspect", study.folder, "--png", tmp_path / "png", "--json").stdout
+    (facts,) = json.loads(printed)["studies"]
+    (used,) = (dynamic for dynamic in facts["dynamics"] if dynamic["used"])
+    (roi,) = facts["rois"]
+    picture = imread(facts["pictures"][0])
+
+    assert (used["phases"], used["slices"]) == (4, 16)
+    assert (used["series_uids"], used["times_s"]) == (list(study.series_uids), list(study.times_s))
+    assert used["evidence"].startswith("AcquisitionTime")
+    assert (roi["voxels"], roi["lesion"], roi["reason"]) == (
+        patient.lesions[0].mask.sum(),
+        True,
+        None,
+    )
+    assert (
+        (picture[..., 0] > 0.85) & (picture[..., 1] > 0.8) & (picture[..., 2] < 0.4)
+    ).sum() > 100
+    text = dcenode("inspect", study.folder).stdout
+    assert "holds subtraction images" in text
+    assert "has only one phase" in text
