@@ -1,6 +1,7 @@
 """What the node needs of a trained model. Importing this does not load torch."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from dcenode.models.lesion import Lesion
@@ -12,6 +13,10 @@ Label = Literal["benign", "malignant"]
 class Prediction:
     label: Label
     probability: float  # of malignancy, calibrated on held-out patients
+    # What each branch of the model adds to the log odds, by its name for a radiologist.
+    contributions: Mapping[str, float] = field(default_factory=dict)
+    # From 0 to 1 and not calibrated, by the slice's index in the lesion's crop.
+    slice_scores: Mapping[int, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
