@@ -33,7 +33,7 @@ from dcenode.training.phantom.protocol import PRONE, TINY, Protocol, tilted
 from dcenode.training.phantom.study import write_study
 
 # Oblique and prone, with oblong pixels, and frames that do not end on a byte in a binary SEG.
-PROTOCOL = Protocol((94, 53), 12, (4, 1.8, 2.1), TINY.times_s, tilted(PRONE, (9, 4, 7)))
+PROTOCOL = Protocol((94, 53), 9, (4, 1.8, 2.1), TINY.times_s, tilted(PRONE, (9, 4, 7)))
 ROI_FORMATS = [name for name in get_args(RoiFormat) if name != "none"]
 JITTER_S = 3
 
