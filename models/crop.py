@@ -5,19 +5,13 @@ from numpy.typing import NDArray
 
 from dcenode.models.errors import InputError
 from dcenode.models.lesion import Lesion, Mask, Side, Signal
+from dcenode.models.view import standard_view
 
 Box = tuple[slice, ...]
 Affine = NDArray[np.float64]  # (slice, row, column, 1) to patient (left, posterior, superior) mm
 
 _MIN_MARGIN_MM = 10.0
 _SLICE_MARGIN_MM = 6.0
-_STANDARD_VIEWS = np.array(  # the directions of slices, rows and columns
-    [
-        [[1, 0, 0], [0, 0, -1], [0, 1, 0]],  # sagittal
-        [[0, 1, 0], [0, 0, -1], [1, 0, 0]],  # coronal
-        [[0, 0, 1], [0, 1, 0], [1, 0, 0]],  # axial
-    ]
-)
 
 
 def bounding_box(mask: Mask) -> Box:
@@ -52,28 +46,15 @@ def crop_lesion(
     age_years: float | None = None,
     phantom: bool = False,
 ) -> Lesion:
-    """Crops, then turns the slices to the standard view of their plane.
-
-    A network's answer changes when its input is mirrored, so the order in which a file stores
-    its voxels must not reach it.
-    """
+    """Crops, then turns the slices to the standard view of their plane."""
     if not mask.any():
         raise InputError("the mask is empty")
     box = crop_box(bounding_box(mask), mask.shape, affine)
-    signal, mask = signal[:, *box], mask[box]
-    spacing_mm = np.linalg.norm(affine[:3, :3], axis=0)
-    directions = (affine[:3, :3] / spacing_mm).T
-    view = _STANDARD_VIEWS[np.abs(directions[0]).round(4).argmax()]
-    agreement = np.abs(directions[1:] @ view[1:].T).round(4)
-    if np.trace(agreement) < np.trace(agreement[::-1]):
-        signal, mask = signal.swapaxes(2, 3), mask.swapaxes(1, 2)
-        directions, spacing_mm = directions[[0, 2, 1]], spacing_mm[[0, 2, 1]]
-    flips = tuple(axis - 3 for axis in range(3) if directions[axis] @ view[axis] < 0)
-    slice_mm, row_mm, column_mm = (round(float(step), 6) for step in spacing_mm)
+    view = standard_view(affine)
     return Lesion(
-        signal=np.array(np.flip(signal, flips), dtype=np.float32, order="C"),
-        mask=np.array(np.flip(mask, flips), order="C"),
-        spacing_mm=(slice_mm, row_mm, column_mm),
+        signal=np.array(view.turn(signal[:, *box]), dtype=np.float32, order="C"),
+        mask=np.array(view.turn(mask[box]), order="C"),
+        spacing_mm=view.spacing_mm,
         times_s=times_s,
         side=side,
         age_years=age_years,

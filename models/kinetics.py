@@ -100,8 +100,19 @@ def measure_kinetics(lesion: Lesion) -> Kinetics:
         delayed_change_percent=None if reason else delayed,
         curve_type=None if reason else CURVE_TYPES[curve_type_indices(np.array(delayed))],
         no_curve_type_reason=reason,
-        shares=None if reason else _shares(voxels, phases),
+        shares=None if reason else _shares(kinetic_map(lesion, phases)),
     )
+
+
+def kinetic_map(lesion: Lesion, phases: Phases) -> NDArray[np.int8]:
+    """Each voxel's index into CURVE_TYPES; -1 outside the lesion and where it enhances little."""
+    voxels = lesion.signal[:, lesion.mask].astype(np.float64)
+    enhancing = initial_enhancement_percent(voxels, phases) > ENHANCING_PERCENT
+    types = np.full(lesion.mask.shape, -1, dtype=np.int8)
+    types[lesion.mask] = np.where(
+        enhancing, curve_type_indices(delayed_change_percent(voxels, phases)), -1
+    )
+    return types
 
 
 def region_curves(lesion: Lesion) -> Curves:
@@ -130,11 +141,10 @@ def _most_suspicious(regions: Curves, phases: Phases) -> Curves:
     return enhancing[:, delayed_change_percent(enhancing, phases).argmin()]
 
 
-def _shares(voxels: Curves, phases: Phases) -> dict[CurveType, float] | None:
-    enhancing = voxels[:, initial_enhancement_percent(voxels, phases) > ENHANCING_PERCENT]
-    if not enhancing.size:
+def _shares(voxel_types: NDArray[np.int8]) -> dict[CurveType, float] | None:
+    types = voxel_types[voxel_types >= 0]
+    if not types.size:
         return None
-    types = curve_type_indices(delayed_change_percent(enhancing, phases))
     return {name: float((types == index).mean()) for index, name in enumerate(CURVE_TYPES)}
 
 

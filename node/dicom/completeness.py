@@ -34,7 +34,7 @@ def missing_phase(stack: Stack) -> Refusal | None:
     present = len(declaring) if in_one_series and len(declaring) > 1 else len(stack.phases)
     if present < declared:
         return _missing(f"{stack.label} has {present} of the {declared} that its headers declare")
-    if (before := _hole(stack)) is not None:
+    if len(set(numbered)) < len(positions) and (before := _hole(stack)) is not None:
         return _missing(f"the instance numbers of {stack.label} skip one after phase {before}")
     return None
 
@@ -55,10 +55,11 @@ def _hole(stack: Stack) -> int | None:
     numbers = read_clock([one for phase in stack.stamps for one in phase], "instance_number")
     if numbers is None or len(stack.series_uids) > 1 or len(stack.phases) < 3:
         return None
-    by_slice = np.abs(np.diff(numbers.reshape(len(stack.phases), -1), axis=0))
+    by_slice = np.diff(numbers.reshape(len(stack.phases), -1), axis=0)
+    by_slice *= np.sign(by_slice[0, 0])
     steps = by_slice[:, 0]
     unit = steps.min()
-    if unit == 0 or (steps % unit).any() or (by_slice != steps[:, None]).any():
+    if unit <= 0 or (steps % unit).any() or (by_slice != steps[:, None]).any():
         return None
     jumps = steps > unit
     if stack.times_s is not None:

@@ -22,7 +22,7 @@ def _lines(item: Attributes, depth: int) -> Iterator[str]:
     value = item.text("TextValue") or item.code_meanings("ConceptCodeSequence")
     for measured in item.items("MeasuredValueSequence"):
         unit = measured.items("MeasurementUnitsCodeSequence")[0].text("CodeValue")
-        value = f"{measured.number('NumericValue'):g} {unit}"
+        value = f"{measured.number('NumericValue'):g} {unit.strip('{}')}"
     yield "  " * depth + (f"{name}: {value}" if value else name)
     for child in item.items("ContentSequence"):
         yield from _lines(child, depth + 1)

@@ -106,7 +106,7 @@ def _join(parts: list[Stack]) -> Stack:
 def _concatenate(parts: list[Stack]) -> Stack:
     # A trigger time counts from the start of its own series, unless each series is one phase.
     ignore = ["trigger_s"] if any(len(part.phases) > 1 for part in parts) else []
-    order = order_phases([[part.stamps[0][0] for part in parts]], ignore)
+    order = order_phases([[part.stamps[0][0] for part in parts]], [*ignore, "frame_index"])
     parts = [parts[rank] for rank in order.indices[0]]
     widest = max((part.grid for part in parts), key=lambda grid: grid.slices)
     starts = [round(widest.indices(np.array(part.grid.first.position_mm))[0]) for part in parts]
@@ -132,4 +132,5 @@ def _concatenate(parts: list[Stack]) -> Stack:
         instances=tuple(instance for part in parts for instance in part.instances),
         evidence="; ".join([order.evidence, *within]),
         problem=next(filter(None, problems), None),
+        by_numbering=any(part.by_numbering for part in parts),
     )

@@ -65,6 +65,23 @@ def pre_contrast_phase(scene: Scene, curve: Curves | None) -> int | Refusal:
     return pre
 
 
+def runs_backwards(scene: Scene) -> Refusal | None:
+    """Tissue that enhances mildly, as glands and muscle do, goes on enhancing.
+
+    This is the only sign of post-contrast phases reversed behind a true pre-contrast scan.
+    """
+    tissue = scene[:, scene.min(axis=0) > _noise_floor(scene)]
+    gain = (tissue[1] + tissue[-1]) / (2 * tissue[0])
+    mild = tissue[:, (gain > 1.1) & (gain < _ARRIVAL)]
+    if not mild.size or np.median(mild[-1] / mild[1]) >= 0.99:
+        return None
+    return Refusal(
+        Code.IMPLAUSIBLE_PHASE_ORDER,
+        "The post-contrast phases seem reversed: normal tissue fades, and only instance numbers "
+        "give their order. Send the dynamic again from the scanner, with its acquisition times.",
+    )
+
+
 def not_enhancing(lesion: Lesion, scene: Scene) -> Refusal | None:
     """An outline in air, fat or a cyst has no kinetics to read, and may have slipped."""
     regions = region_curves(lesion)

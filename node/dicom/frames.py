@@ -52,13 +52,12 @@ def read_frames(dataset: Dataset) -> tuple[Frame, ...]:
         if plane is None:
             return ()
         slope, intercept = _rescale(attributes)
-        contrast = read_contrast(attributes)
         frames.append(
             Frame(
                 plane=plane,
                 thickness_mm=attributes.number("SpacingBetweenSlices", "SliceThickness"),
-                contrast=contrast,
-                stamps=_stamps(attributes, index, derived=contrast.derived),
+                contrast=read_contrast(attributes),
+                stamps=_stamps(attributes, index),
                 declared_phases=attributes.integer("NumberOfTemporalPositions"),
                 other_dimensions=_other_dimensions(attributes, dimensions),
                 slope=slope,
@@ -68,7 +67,7 @@ def read_frames(dataset: Dataset) -> tuple[Frame, ...]:
     return _without_idle_dimensions(frames)
 
 
-def _stamps(frame: Attributes, index: int, *, derived: bool) -> Stamps:
+def _stamps(frame: Attributes, index: int) -> Stamps:
     acquired = frame.text("FrameAcquisitionDateTime", "FrameReferenceDateTime")
     if not acquired and not frame.text("AcquisitionTime"):
         acquired = frame.text("AcquisitionDateTime")
@@ -78,8 +77,7 @@ def _stamps(frame: Attributes, index: int, *, derived: bool) -> Stamps:
         acquired_s=seconds(acquired[:8], acquired[8:]) or frame.moment_s("Acquisition"),
         temporal_position=frame.integer("TemporalPositionIndex", "TemporalPositionIdentifier"),
         trigger_s=trigger_ms / 1000 if offset_s is None and trigger_ms is not None else offset_s,
-        # A derived image is stamped when it is computed.
-        content_s=None if derived else frame.moment_s("Content"),
+        content_s=frame.moment_s("Content"),
         acquisition_number=frame.integer("FrameAcquisitionNumber", "AcquisitionNumber"),
         series_number=frame.integer("SeriesNumber"),
         instance_number=frame.integer("InstanceNumber"),

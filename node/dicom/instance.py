@@ -15,6 +15,7 @@ from dcenode.node.dicom.frames import Frame, read_frames
 from dcenode.node.dicom.kinds import ROI_CLASSES, TRANSFER_SYNTAXES
 
 SUMMARY_VERSION = 1  # raise it whenever the same file would give another summary
+PRODUCT = "dcenode"  # the manufacturer and model name of our results
 PHANTOM_MODEL_NAME = "dcenode phantom"
 
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
@@ -41,13 +42,14 @@ class Instance:
     laterality: str
     age_years: float | None
     phantom: bool
+    is_result: bool  # one of our own, which a PACS has routed back
     frames: tuple[Frame, ...]
     streamable: bool  # single frames can be decoded without reading the rest
     pixel_problem: str | None
 
     @property
     def is_roi(self) -> bool:
-        return self.sop_class in ROI_CLASSES
+        return self.sop_class in ROI_CLASSES and not self.is_result
 
     @property
     def is_image(self) -> bool:
@@ -98,6 +100,7 @@ def read_instance(path: Path) -> Instance:
             laterality=first.text("FrameLaterality", "ImageLaterality", "Laterality").upper(),
             age_years=_age_years(header),
             phantom=header.text("ManufacturerModelName") == PHANTOM_MODEL_NAME,
+            is_result=header.text("ManufacturerModelName") == PRODUCT,
             frames=frames,
             streamable=len(frames) > 1 and dataset.preamble is not None and not dataset.buffer,
             pixel_problem=_pixel_problem(dataset, file, len(frames)) if frames else None,

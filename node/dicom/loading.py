@@ -6,15 +6,17 @@ import numpy as np
 
 from dcenode.models.crop import Box, crop_box, crop_lesion
 from dcenode.models.lesion import Lesion, Side, Signal
+from dcenode.models.view import View, standard_view
 from dcenode.node.dicom.enhancement import (
     Scene,
     arrives_at_once,
     coarsen,
     not_enhancing,
     pre_contrast_phase,
+    runs_backwards,
 )
 from dcenode.node.dicom.files import UnreadableFileError
-from dcenode.node.dicom.geometry import transform
+from dcenode.node.dicom.geometry import Points, transform
 from dcenode.node.dicom.pixels import read_slices
 from dcenode.node.dicom.placement import PlacedMask
 from dcenode.node.dicom.reasons import Code, NotAssessed, Refusal
@@ -34,6 +36,21 @@ class LoadedLesion:
     lesion: Lesion
     stack: Stack  # from the pre-contrast phase on
     mask: PlacedMask  # on the stack's own grid
+    box: Box  # where the lesion's crop lies on that grid
+
+    @property
+    def view(self) -> View:
+        """How the crop was turned."""
+        return standard_view(self.stack.grid.affine)
+
+    @property
+    def centre_mm(self) -> Points:
+        return transform(self.stack.grid.affine, self.mask.centre)
+
+    def stack_slice(self, lesion_slice: int) -> int:
+        """The index in the stack of a slice of the lesion's crop."""
+        indices = np.arange(self.box[0].start, self.box[0].stop)
+        return int(self.view.turn(indices[:, None, None])[lesion_slice, 0, 0])
 
 
 def load_lesions(survey: Survey) -> list[LoadedLesion | NotAssessed]:
@@ -80,6 +97,9 @@ def _load(match: Matched) -> LoadedLesion | Refusal:
     if isinstance(pre, Refusal):
         return pre
     stack = stack.of_phases(pre)
+    pre_apart = stack.series_uids[0] != stack.of_phases(1).series_uids[0]
+    if stack.by_numbering and pre_apart and (refusal := runs_backwards(scene[pre:])):
+        return refusal
     affine = grid.affine.copy()
     affine[:3, 3] = transform(affine, np.array([axis.start for axis in box]))
     lesion = crop_lesion(
@@ -91,7 +111,7 @@ def _load(match: Matched) -> LoadedLesion | Refusal:
         age_years=stack.first.instance.age_years,
         phantom=all(instance.phantom for instance in stack.instances),
     )
-    return not_enhancing(lesion, scene) or LoadedLesion(match.roi, lesion, stack, match.mask)
+    return not_enhancing(lesion, scene) or LoadedLesion(match.roi, lesion, stack, match.mask, box)
 
 
 def _check_files(stack: Stack) -> None:

@@ -120,7 +120,7 @@ def _is_partial(stack: Stack, selection: Selection) -> bool:
 
 def _echo_ms(stack: Stack, rivals: Iterable[Stack]) -> float:
     """The echo time, where that is a choice between the echoes of one acquisition."""
-    one_acquisition = len({rival.stamps[0][0].acquired_s for rival in rivals}) == 1
+    one_acquisition = len({rival.stamps[-1][0].acquired_s for rival in rivals}) == 1
     return round(stack.contrast.echo_ms or 0, 1) if one_acquisition else 0
 
 

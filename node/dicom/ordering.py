@@ -21,6 +21,7 @@ _EVIDENCE = {  # the best first
     "frame_index": "the order of the frames",
 }
 _MUST_AGREE = {"acquired_s", "temporal_position", "trigger_s"}
+_NUMBERING = {"instance_number", "frame_index"}
 _SHORTEST_CONTENT_STEP_S = 3.0  # ContentTime that ticks faster tells when the files were written
 _LONGEST_STEP_S = 2 * 3600.0
 
@@ -30,6 +31,7 @@ class Order:
     indices: NDArray[np.intp]  # for each slice, its frames from the earliest to the latest
     evidence: str
     problem: Refusal | None
+    by_numbering: bool = False  # alone, which some scanners reverse
 
 
 def order_phases(slices: Sequence[Sequence[Stamps]], ignore: Sequence[str] = ()) -> Order:
@@ -66,15 +68,23 @@ def order_phases(slices: Sequence[Sequence[Stamps]], ignore: Sequence[str] = ())
     conflicts = [field for field in steps if field in _MUST_AGREE and (steps[field] < 0).any()]
     if conflicts:
         cause = f"{_EVIDENCE[deciding[0]]} and {_EVIDENCE[conflicts[0]]} give different orders"
-    elif tied.any():
+    elif tied.any() or _starts_twice(steps, deciding):
         cause = "no time or number in the headers tells them all apart"
     else:
-        return Order(indices, evidence, None)
+        return Order(indices, evidence, None, bool(deciding) and _NUMBERING.issuperset(deciding))
     reason = (
         f"The order of the phases is unknown: {cause}. "
         "Send the dynamic again from the scanner, with its acquisition times."
     )
     return Order(indices, "", Refusal(Code.UNKNOWN_PHASE_ORDER, reason))
+
+
+def _starts_twice(steps: dict[str, NDArray[np.float64]], deciding: list[str]) -> bool:
+    """Where a clock runs, two frames at its first moment are two kinds of image, not phases."""
+    clocks = [field for field in deciding if field not in _NUMBERING]
+    return not _MUST_AGREE.isdisjoint(clocks) and not any(
+        steps[field][:, 0].any() for field in clocks
+    )
 
 
 def read_clock(stamps: Sequence[Stamps], field: str) -> NDArray[np.float64] | None:
@@ -95,8 +105,13 @@ def phase_starts(phases: Sequence[Sequence[Stamps]], field: str) -> NDArray[np.f
     return np.minimum.reduceat(values, np.cumsum([0, *map(len, phases[:-1])]))
 
 
-def phase_times_s(phases: Sequence[Sequence[Stamps]]) -> tuple[float, ...] | None:
-    """Seconds from the first phase, by the first clock that runs through them all."""
+def phase_times_s(
+    phases: Sequence[Sequence[Stamps]], *, computed: bool
+) -> tuple[float, ...] | None:
+    """Seconds from the first phase, by the first clock that runs through them all.
+
+    The ContentTime of images that were computed afterwards tells only when that was.
+    """
     acquired = phase_starts(phases, "acquired_s")
     trigger = phase_starts(phases, "trigger_s")
     clocks = [(acquired, 0.0), (trigger, 0.0)]
@@ -104,7 +119,8 @@ def phase_times_s(phases: Sequence[Sequence[Stamps]]) -> tuple[float, ...] | Non
         # Some scanners give a series one time, and count each phase from there.
         offsets = [min(one.trigger_s or 0 for one in phase) for phase in phases]
         clocks.insert(1, (acquired + offsets, 0.0))
-    clocks.append((phase_starts(phases, "content_s"), _SHORTEST_CONTENT_STEP_S))
+    if not computed:
+        clocks.append((phase_starts(phases, "content_s"), _SHORTEST_CONTENT_STEP_S))
     for starts, shortest_s in clocks:
         if starts is not None and all(shortest_s < s < _LONGEST_STEP_S for s in np.diff(starts)):
             return tuple((starts - starts[0]).round(3).tolist())

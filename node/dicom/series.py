@@ -121,4 +121,5 @@ def _stack(grid: Grid, slices: dict[int, list[Source]]) -> Stack:
         instances=tuple(instances.values()),
         evidence=order.evidence,
         problem=missing_slices(grid, lacking) or order.problem,
+        by_numbering=order.by_numbering,
     )

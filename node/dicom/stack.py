@@ -30,6 +30,7 @@ class Stack:
     evidence: str  # for the order of the phases
     problem: Refusal | None = None
     declared_whole: bool = False
+    by_numbering: bool = False  # nothing but the numbering orders some of the phases
 
     @property
     def first(self) -> Source:
@@ -45,7 +46,8 @@ class Stack:
 
     @cached_property
     def times_s(self) -> tuple[float, ...] | None:
-        return phase_times_s(self.stamps)
+        computed = self.contrast.registered or "SECONDARY" in self.contrast.image_type
+        return phase_times_s(self.stamps, computed=computed)
 
     @cached_property
     def series_uids(self) -> tuple[str, ...]:

@@ -96,6 +96,15 @@ def test_phases_in_an_order_that_the_headers_cannot_explain(write, refusal, kine
     assert refusal(study.folder) == Code.IMPLAUSIBLE_PHASE_ORDER
 
 
+@pytest.mark.parametrize("kinetics", CURVES)
+def test_reversed_numbers_behind_a_separate_pre_contrast_scan(write, load, refusal, kinetics):
+    patient, layout = patient_with(kinetics), BARE | {"series": "pre-apart"}
+
+    assert load(write(patient, **layout).folder)[0].lesion.phases == SMALL.phases
+    reversed_study = write(patient, frame_order="reversed", **layout)
+    assert refusal(reversed_study.folder) == Code.IMPLAUSIBLE_PHASE_ORDER
+
+
 def test_shuffled_instance_numbers_are_no_evidence(write, refusal):
     assert refusal(write(frame_order="random", **BARE).folder) == Code.UNKNOWN_PHASE_ORDER
 
