@@ -1,6 +1,5 @@
 """`dcenode classify`: the node's job, on files."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dcenode.node.cli import reading
+from dcenode.node.config.outputs import OBJECT_KINDS, ObjectKind
 
 if TYPE_CHECKING:
     from dcenode.models.prediction import Classifier
@@ -23,7 +23,14 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
-    help="A folder for each study's Structured Report and JSON.",
+    help="A folder for each study's DICOM results, key images as PNG, and JSON.",
+)
+@click.option(
+    "--object",
+    "kinds",
+    type=click.Choice(OBJECT_KINDS),
+    multiple=True,
+    help="What --out writes beside the report.  [default: what the node would make]",
 )
 @reading.config_option
 @reading.json_option
@@ -32,6 +39,7 @@ def classify(
     model: Path | None,
     mask: Path | None,
     out: Path | None,
+    kinds: tuple[ObjectKind, ...],
     config: Path | None,
     as_json: bool,
 ) -> None:
@@ -62,7 +70,11 @@ def classify(
 
     studies, lines = [], []
     for result in results:
-        files = _save(result, out) if out else []
+        files = []
+        if out:
+            from dcenode.node.report.saving import save_result
+
+            files = save_result(result, out, kinds or settings.objects, plain_sr=settings.plain_sr)
         studies.append(result.to_json() | {"files": list(map(str, files))})
         lines += [*summary_lines(result), *(f"  Wrote {file}" for file in files)]
     if as_json:
@@ -87,18 +99,3 @@ def _assess_nifti(image: Path, mask: Path, classifier: "Classifier | None") -> "
 
     lesion = assess_lesion(mask.name, load_nifti(image, mask), classifier)
     return StudyResult(None, (lesion,), (), (), classifier.identity if classifier else None)
-
-
-def _save(result: "StudyResult", folder: Path) -> list[Path]:
-    from dcenode.node.report.structured import build_report
-
-    # A UID is the sender's text, so only its hash goes into a file name.
-    identity = result.study.uid if result.study else result.lesions[0].lesion.content_hash
-    stem = folder / f"report-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-    folder.mkdir(parents=True, exist_ok=True)
-    files = [stem.with_suffix(".json")]
-    files[0].write_text(json.dumps(result.to_json(), indent=2), encoding="utf-8")
-    if result.study:
-        files.append(stem.with_suffix(".dcm"))
-        build_report(result).save_as(files[1], enforce_file_format=True)
-    return files

@@ -45,12 +45,19 @@ THRESHOLD = Code("THRESHOLD", PRIVATE_SCHEME, "Probability threshold")
 INITIAL_ENHANCEMENT = Code("INITIAL", PRIVATE_SCHEME, "Initial enhancement")
 DELAYED_CHANGE = Code("DELAYED", PRIVATE_SCHEME, "Delayed change")
 NOT_ASSESSED = Code("NOT_ASSESSED", PRIVATE_SCHEME, "Not assessed")
+WITHHELD = Code("WITHHELD", PRIVATE_SCHEME, "Probability withheld for")
+NOT_ASSESSED_COUNT = Code("UNASSESSED", PRIVATE_SCHEME, "Not assessed in this study")
+LARGEST_SHIFT = Code("SHIFT", PRIVATE_SCHEME, "Largest shift between phases")
 SHARES: dict[CurveType, Code] = {
     "persistent": Code("PERSISTENT", PRIVATE_SCHEME, "Persistent share"),
     "plateau": Code("PLATEAU", PRIVATE_SCHEME, "Plateau share"),
     "washout": Code("WASHOUT", PRIVATE_SCHEME, "Washout share"),
 }
 
+ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically Abnormal Structure")
+PDF_TITLE = Code("18748-4", "LN", "Diagnostic Imaging Report")
+
+LESIONS = Code("{lesion}", "UCUM", "lesion")
 PERCENT = Code("%", "UCUM", "%")
 MILLIMETRE = Code("mm", "UCUM", "mm")
 CUBIC_CENTIMETRE = Code("cm3", "UCUM", "cm3")

@@ -5,38 +5,37 @@ from collections.abc import Iterator
 import highdicom as hd
 import numpy as np
 from pydicom.sr.coding import Code
-from pydicom.uid import generate_uid
 from skimage.measure import find_contours
 
-from dcenode.models.prediction import ModelIdentity
 from dcenode.node.dicom.loading import LoadedLesion
 from dcenode.node.dicom.stack import Source
 from dcenode.node.report import concepts, wording
-from dcenode.node.report.result import LesionResult
+from dcenode.node.report.result import LesionResult, StudyResult
 
 _MOST_OUTLINES = 100
 _MOST_POINTS = 4000  # more would not fit an explicit-VR element
 
 
 def measurement_group(
-    result: LesionResult, source: LoadedLesion, model: ModelIdentity | None
+    result: LesionResult, source: LoadedLesion, study: StudyResult
 ) -> hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
-    roi = source.roi
     group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
         tracking_identifier=hd.sr.TrackingIdentifier(
-            uid=generate_uid(entropy_srcs=[roi.instance.uid, f"/{roi.number}"]),
+            uid=result.tracking_uid,
             identifier=wording.printable(result.name),
         ),
         referenced_regions=list(_regions(source, result.kinetics.phases.early)),
         finding_type=concepts.LESION,
         finding_sites=[hd.sr.FindingSite(concepts.SITES[result.lesion.side])],
-        measurements=list(_measurements(result, model)),
+        measurements=list(_measurements(result, study)),
         qualitative_evaluations=list(_evaluations(result)),
     )
     comments = (
         wording.no_probability(result),
+        wording.reasons(result),
         wording.curve_reading(result),
         wording.phases_used(result),
+        wording.motion_corrected(result),
     )
     group[0].ContentSequence.extend(
         hd.sr.TextContentItem(concepts.COMMENT, comment, hd.sr.RelationshipTypeValues.CONTAINS)
@@ -46,16 +45,24 @@ def measurement_group(
     return group
 
 
-def _measurements(result: LesionResult, model: ModelIdentity | None) -> Iterator[hd.sr.Measurement]:
-    """Viewers label an outline with its first few numbers, so the probability leads."""
+def _measurements(result: LesionResult, study: StudyResult) -> Iterator[hd.sr.Measurement]:
+    """Viewers label an outline with its first five numbers, and show no text or code.
+
+    So the probability leads, and what was not answered is given as a count as well.
+    """
 
     def measure(name: Code, value: float, unit: Code) -> hd.sr.Measurement:
         return hd.sr.Measurement(name, float(f"{value:.4g}"), unit)
 
     kinetics = result.kinetics
-    if result.prediction:
+    if result.prediction and study.model:
         probability = 100 * result.prediction.probability
         yield measure(concepts.PROBABILITY_OF_CANCER, probability, concepts.PERCENT)
+        yield measure(concepts.THRESHOLD, 100 * study.model.threshold, concepts.PERCENT)
+    elif result.verdict:
+        yield measure(concepts.WITHHELD, 1, concepts.LESIONS)
+    if study.not_assessed:
+        yield measure(concepts.NOT_ASSESSED_COUNT, len(study.not_assessed), concepts.LESIONS)
     yield measure(concepts.VOLUME, result.lesion.volume_mm3 / 1000, concepts.CUBIC_CENTIMETRE)
     yield measure(concepts.LONG_AXIS, result.long_axis_mm, concepts.MILLIMETRE)
     yield measure(concepts.SHORT_AXIS, result.short_axis_mm, concepts.MILLIMETRE)
@@ -63,11 +70,12 @@ def _measurements(result: LesionResult, model: ModelIdentity | None) -> Iterator
         concepts.INITIAL_ENHANCEMENT: kinetics.initial_enhancement_percent,
         concepts.DELAYED_CHANGE: kinetics.delayed_change_percent,
         **{concepts.SHARES[name]: 100 * share for name, share in (kinetics.shares or {}).items()},
-        concepts.THRESHOLD: 100 * model.threshold if model and result.prediction else None,
     }
     for name, percent in percentages.items():
         if percent is not None:
             yield measure(name, percent, concepts.PERCENT)
+    if result.motion.largest_shift_mm and not result.motion.untrusted:
+        yield measure(concepts.LARGEST_SHIFT, result.motion.largest_shift_mm, concepts.MILLIMETRE)
 
 
 def _evaluations(result: LesionResult) -> Iterator[hd.sr.QualitativeEvaluation]:

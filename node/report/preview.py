@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dcenode.models.kinetics import Kinetics, measure_kinetics
+from dcenode.models.kinetics import Kinetics
 from dcenode.models.lesion import Mask, Signal
+from dcenode.models.motion import correct_motion
 from dcenode.models.shape import biggest_slice, main_body
 from dcenode.node.dicom.loading import LoadedLesion
 from dcenode.node.dicom.pixels import read_slices
 from dcenode.node.report import wording
+from dcenode.node.report.image_panels import outline, show
+from dcenode.node.report.result import corrected_kinetics
 
 _OUTLINE_COLOUR = "#F0E442"
 
@@ -19,7 +21,7 @@ _OUTLINE_COLOUR = "#F0E442"
 def save_preview(loaded: LoadedLesion, path: Path) -> None:
     """The whole slice and a close-up, both as early minus pre-contrast, and the curves."""
     lesion, grid = loaded.lesion, loaded.stack.grid
-    kinetics = measure_kinetics(lesion)
+    kinetics = corrected_kinetics(lesion, correct_motion(lesion))
     early = kinetics.phases.early
     figure = Figure(figsize=(13, 4.6), layout="constrained")
     whole, close, curves = figure.subplots(1, 3)
@@ -36,7 +38,7 @@ def save_preview(loaded: LoadedLesion, path: Path) -> None:
     close.set_title(f"Close-up: phase {early} minus pre-contrast")
 
     _draw_curves(curves, kinetics, lesion.times_s)
-    side = f"{lesion.side} breast" if lesion.side else "side unknown"
+    side = wording.breast(lesion.side)
     name = wording.printable(loaded.roi.name)[:60]
     figure.suptitle(f"{name}, {side}, on {loaded.stack.label}"[:130], parse_math=False)
     figure.supxlabel(wording.PHANTOM if lesion.phantom else wording.RESEARCH_USE, size="small")
@@ -44,12 +46,8 @@ def save_preview(loaded: LoadedLesion, path: Path) -> None:
 
 
 def _draw_slice(axes: Axes, image: Signal, mask: Mask, pixel_mm: tuple[float, ...]) -> None:
-    brightest = max(float(np.percentile(image[mask], 99)), 1e-6)
-    axes.imshow(image, cmap="gray", vmin=0, vmax=brightest, aspect=pixel_mm[0] / pixel_mm[1])
-    rows, columns = (np.arange(-1, size + 1) for size in mask.shape)
-    axes.autoscale(False)
-    axes.contour(columns, rows, np.pad(mask, 1), [0.5], colors=_OUTLINE_COLOUR, linewidths=1)
-    axes.set_axis_off()
+    show(axes, image, pixel_mm, mask)
+    outline(axes, mask, pixel_mm, _OUTLINE_COLOUR, 1)
 
 
 def _draw_curves(axes: Axes, kinetics: Kinetics, times_s: tuple[float, ...] | None) -> None:

@@ -1,10 +1,11 @@
 """What the node found in one study, in the form that every output is made from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from dcenode.models.kinetics import Kinetics
+from dcenode.models.kinetics import Kinetics, measure_kinetics
 from dcenode.models.lesion import Lesion
+from dcenode.models.motion import Motion
 from dcenode.models.prediction import ModelIdentity, Prediction, Withheld
 from dcenode.node.dicom.loading import LoadedLesion
 from dcenode.node.dicom.reasons import NotAssessed
@@ -18,9 +19,11 @@ class LesionResult:
     lesion: Lesion
     long_axis_mm: float
     short_axis_mm: float
-    kinetics: Kinetics
+    motion: Motion
+    kinetics: Kinetics  # after motion correction, but for the mean signal
     verdict: Prediction | Withheld | None  # None without a model
     source: LoadedLesion | None  # None for NIfTI
+    tracking_uid: str | None = None  # the same in every revision
 
     @property
     def prediction(self) -> Prediction | None:
@@ -30,7 +33,9 @@ class LesionResult:
         kinetics, prediction = self.kinetics, self.prediction
         return {
             "name": self.name,
+            "tracking_uid": self.tracking_uid,
             "side": self.lesion.side,
+            "centre_mm": self.source and self.source.centre_mm.round(2).tolist(),
             "voxels": self.lesion.voxels,
             "volume_mm3": self.lesion.volume_mm3,
             "long_axis_mm": self.long_axis_mm,
@@ -39,6 +44,7 @@ class LesionResult:
             "times_s": self.lesion.times_s and list(self.lesion.times_s),
             "early_phase": kinetics.phases.early,
             "late_phase": kinetics.phases.late,
+            "largest_shift_mm": self.motion.largest_shift_mm,
             "mean_signal": list(kinetics.mean_signal),
             "region_signal": list(kinetics.region_signal),
             "initial_enhancement_percent": kinetics.initial_enhancement_percent,
@@ -48,9 +54,19 @@ class LesionResult:
             "curve_type_shares": kinetics.shares,
             "prediction": prediction and prediction.label,
             "probability": prediction and prediction.probability,
+            "contributions": prediction and dict(prediction.contributions),
+            "slice_scores": prediction and self._slice_scores(prediction),
             "withheld": self.verdict.reason if isinstance(self.verdict, Withheld) else None,
             "phantom": self.lesion.phantom,
         }
+
+    def slice_number(self, index: int) -> int:
+        """Counts from 1: through the dynamic's slices, or for NIfTI through the crop's."""
+        return 1 + (self.source.stack_slice(index) if self.source else index)
+
+    def _slice_scores(self, prediction: Prediction) -> list[dict[str, float]]:
+        scores = {self.slice_number(i): score for i, score in prediction.slice_scores.items()}
+        return [{"slice": number, "score": scores[number]} for number in sorted(scores)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +76,11 @@ class StudyResult:
     not_assessed: tuple[NotAssessed, ...]
     skipped: tuple[Skipped, ...]
     model: ModelIdentity | None
+
+    @property
+    def located(self) -> list[tuple[LesionResult, LoadedLesion]]:
+        """The lesions that have DICOM images, with where they lie on them."""
+        return [(lesion, lesion.source) for lesion in self.lesions if lesion.source]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -72,3 +93,19 @@ class StudyResult:
             "skipped_rois": [{"name": s.roi.name, "reason": s.reason} for s in self.skipped],
             "model": self.model and asdict(self.model),
         }
+
+
+def corrected_kinetics(lesion: Lesion, motion: Motion) -> Kinetics:
+    """The mean signal stays as acquired, so that it can be checked against the images."""
+    acquired = lesion.signal[:, lesion.mask].mean(axis=1, dtype=float)
+    kinetics = replace(measure_kinetics(motion.lesion), mean_signal=tuple(acquired.tolist()))
+    if motion.untrusted is None:
+        return kinetics
+    return replace(
+        kinetics,
+        initial_enhancement_percent=None,
+        delayed_change_percent=None,
+        curve_type=None,
+        no_curve_type_reason=motion.untrusted,
+        shares=None,
+    )

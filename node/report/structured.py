@@ -1,70 +1,54 @@
 """A study's result as a TID 1500 Structured Report."""
 
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 
 import highdicom as hd
 from pydicom import Dataset
 from pydicom.sr.coding import Code
-from pydicom.uid import ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import generate_uid
 
-from dcenode.models.errors import InputError
+from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.report import concepts, wording
 from dcenode.node.report.groups import measurement_group
-from dcenode.node.report.header import clean_header, reference_to
+from dcenode.node.report.header import RELEASE, clean_header, equipment, new_instance, reference_to
 from dcenode.node.report.result import StudyResult
 
-PRODUCT = "dcenode"
 _SERIES_NUMBER = 9001
 _CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 
 
-def build_report(result: StudyResult, predecessor: Dataset | None = None) -> Dataset:
+def build_report(
+    result: StudyResult, predecessor: Dataset | None = None, *, plain: bool = False
+) -> Dataset:
     """A revision stays in its predecessor's series, where viewers show only the last."""
-    if result.study is None:
-        raise InputError("a Structured Report needs DICOM images to refer to")
-    sources = [lesion.source for lesion in result.lesions if lesion.source]
-    subject = sources[0].stack.first.instance if sources else result.study.representative
+    header = clean_header(result)
     cited = {
-        source.instance.uid: source.instance
-        for lesion in result.lesions
-        if lesion.source
-        for source in lesion.source.stack.phases[lesion.kinetics.phases.early].values()
+        image.instance.uid: image.instance
+        for lesion, source in result.located
+        for image in source.stack.phases[lesion.kinetics.phases.early].values()
     }
-    cited.pop(subject.uid, None)
-    release = version(PRODUCT)
-    return hd.sr.Comprehensive3DSR(
-        evidence=[clean_header(subject), *map(reference_to, cited.values())],
-        content=_content(result, release),
+    cited.pop(header.SOPInstanceUID, None)
+    document = hd.sr.ComprehensiveSR if plain else hd.sr.Comprehensive3DSR
+    return document(
+        evidence=[header, *map(reference_to, cited.values())],
+        content=_content(result),
         series_instance_uid=predecessor.SeriesInstanceUID if predecessor else generate_uid(None),
         series_number=_SERIES_NUMBER,
         series_description="dcenode breast DCE report (research use)",
-        sop_instance_uid=generate_uid(None),
         instance_number=int(predecessor.InstanceNumber) + 1 if predecessor else 1,
         previous_versions=[predecessor] if predecessor else None,
         is_complete=True,
-        manufacturer=PRODUCT,
-        manufacturer_model_name=PRODUCT,
-        software_versions=release,
-        contributing_equipment=[
-            hd.ContributingEquipment(
-                manufacturer=PRODUCT,
-                purpose_of_reference=concepts.PROCESSING_EQUIPMENT,
-                manufacturer_model_name=PRODUCT,
-                software_versions=release,
-            )
-        ],
         coding_schemes=[
             hd.coding_schemes.CodingSchemeIdentificationItem(
                 concepts.PRIVATE_SCHEME, name="dcenode concepts", responsible_organization=PRODUCT
             )
         ],
-        specific_character_set="ISO_IR 192",
-        transfer_syntax_uid=ExplicitVRLittleEndian,
+        contributing_equipment=[equipment()],
+        **new_instance(),
     )
 
 
-def _content(result: StudyResult, release: str) -> hd.sr.ContainerContentItem:
+def _content(result: StudyResult) -> hd.sr.ContainerContentItem:
     """highdicom's MeasurementReport cannot hold a study with nothing to measure."""
     # Under the usual title, a viewer shows a black page for a report with no outline.
     title = concepts.MEASUREMENT_REPORT if result.lesions else concepts.DYNAMIC_CONTRAST_REPORT
@@ -73,7 +57,7 @@ def _content(result: StudyResult, release: str) -> hd.sr.ContainerContentItem:
         *hd.sr.ObserverContext(
             hd.sr.CodedConcept.from_code(concepts.DEVICE),
             hd.sr.DeviceObserverIdentifyingAttributes(
-                uid=generate_uid(entropy_srcs=[PRODUCT, release]), name=PRODUCT
+                uid=generate_uid(entropy_srcs=[PRODUCT, RELEASE]), name=PRODUCT
             ),
         ),
         hd.sr.CodeContentItem(
@@ -83,12 +67,8 @@ def _content(result: StudyResult, release: str) -> hd.sr.ContainerContentItem:
         ),
     ]
     if result.lesions:
-        algorithm = hd.sr.AlgorithmIdentification(PRODUCT, release, list(_parameters(result)))
-        groups = [
-            measurement_group(lesion, lesion.source, result.model)[0]
-            for lesion in result.lesions
-            if lesion.source
-        ]
+        algorithm = hd.sr.AlgorithmIdentification(PRODUCT, RELEASE, list(_parameters(result)))
+        groups = [measurement_group(*lesion, result)[0] for lesion in result.located]
         items.append(_container(concepts.IMAGING_MEASUREMENTS, [*algorithm, *groups]))
     items.append(_container(concepts.QUALITATIVE_EVALUATIONS, list(_notes(result))))
     root = hd.sr.ContainerContentItem(title, template_id="1500")

@@ -10,8 +10,7 @@ def summary_lines(result: StudyResult) -> Iterator[str]:
     if result.study:
         yield f"Study {result.study.uid}"
     for lesion in result.lesions:
-        side = f"{lesion.lesion.side} breast" if lesion.lesion.side else "side unknown"
-        yield f"  {lesion.name}, {side}"
+        yield f"  {lesion.name}, {wording.breast(lesion.lesion.side)}"
         yield from (f"    {line}" for line in _lesion_lines(lesion, result) if line)
     for entry in result.not_assessed:
         yield f"  {entry.name}: not assessed ({entry.code})"
@@ -27,6 +26,7 @@ def _lesion_lines(result: LesionResult, study: StudyResult) -> Iterator[str | No
             f"Predicted {result.prediction.label}: probability of cancer "
             f"{result.prediction.probability:.1%}, threshold {study.model.threshold:.1%}."
         )
+    yield wording.reasons(result)
     yield wording.no_probability(result)
     yield (
         f"Volume {result.lesion.volume_mm3 / 1000:.3g} cm3 ({result.lesion.voxels:,} voxels), "
@@ -34,6 +34,7 @@ def _lesion_lines(result: LesionResult, study: StudyResult) -> Iterator[str | No
     )
     yield f"Mean signal {', '.join(f'{value:.1f}' for value in kinetics.mean_signal)}."
     yield wording.phases_used(result)
+    yield wording.motion_corrected(result)
     yield wording.curve_reading(result)
     if kinetics.initial_enhancement_percent is not None:
         delayed = kinetics.delayed_change_percent

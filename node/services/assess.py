@@ -1,24 +1,31 @@
 """The node's job: from a surveyed study to its result."""
 
-from dcenode.models.kinetics import measure_kinetics
+from collections.abc import Sequence
+
 from dcenode.models.lesion import Lesion
+from dcenode.models.motion import correct_motion
 from dcenode.models.prediction import Classifier
 from dcenode.models.shape import axes_mm
 from dcenode.node.dicom.loading import LoadedLesion, load_lesions
 from dcenode.node.dicom.reasons import NotAssessed
 from dcenode.node.dicom.survey import Skipped, Survey
-from dcenode.node.report.result import LesionResult, StudyResult
+from dcenode.node.report.result import LesionResult, StudyResult, corrected_kinetics
+from dcenode.node.report.tracking import Findings, with_tracking_uids
 
 
-def assess_study(survey: Survey, classifier: Classifier | None) -> StudyResult:
+def assess_study(
+    survey: Survey, classifier: Classifier | None, earlier: Sequence[Findings] = ()
+) -> StudyResult:
+    """`earlier` holds the study's earlier results as JSON, the newest first."""
     entries = load_lesions(survey)
+    lesions = [
+        assess_lesion(entry.roi.name, entry.lesion, classifier, entry)
+        for entry in entries
+        if isinstance(entry, LoadedLesion)
+    ]
     return StudyResult(
         study=survey.study,
-        lesions=tuple(
-            assess_lesion(entry.roi.name, entry.lesion, classifier, entry)
-            for entry in entries
-            if isinstance(entry, LoadedLesion)
-        ),
+        lesions=with_tracking_uids(lesions, earlier),
         not_assessed=tuple(entry for entry in entries if isinstance(entry, NotAssessed)),
         skipped=tuple(verdict for verdict in survey.verdicts if isinstance(verdict, Skipped)),
         model=classifier.identity if classifier else None,
@@ -29,12 +36,14 @@ def assess_lesion(
     name: str, lesion: Lesion, classifier: Classifier | None, source: LoadedLesion | None = None
 ) -> LesionResult:
     long_axis_mm, short_axis_mm = axes_mm(lesion)
+    motion = correct_motion(lesion)
     return LesionResult(
         name=name,
         lesion=lesion,
         long_axis_mm=long_axis_mm,
         short_axis_mm=short_axis_mm,
-        kinetics=measure_kinetics(lesion),
+        motion=motion,
+        kinetics=corrected_kinetics(lesion, motion),
         verdict=classifier.predict(lesion) if classifier else None,
         source=source,
     )

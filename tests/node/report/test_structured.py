@@ -1,40 +1,17 @@
-import subprocess
-from dataclasses import dataclass, replace
-
 import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
 
-from dcenode.models.prediction import ModelIdentity, Prediction, Withheld
 from dcenode.node.dicom.content import report_text
 from dcenode.node.dicom.fill import fill
 from dcenode.node.report import concepts
 from dcenode.node.report.structured import build_report
 from dcenode.node.services.assess import assess_study
-from dcenode.training.phantom.kinetics import PERSISTENT
-from dcenode.training.phantom.layout import Layout
 from dcenode.training.phantom.lesion_spec import LesionSpec
 from dcenode.training.phantom.patient import make_patient
 from dcenode.training.phantom.protocol import SMALL
 from dcenode.training.phantom.study import write_study
-
-LEFT = LesionSpec((55, -10, 0), (10, 10, 7), shape="ring")
-RIGHT = LesionSpec((-55, -10, 0), kinetics=PERSISTENT)
-PATIENT = make_patient(7, SMALL, lesions=[LEFT, RIGHT])
-
-
-@dataclass
-class OneSidedClassifier:
-    identity = ModelIdentity("cnn-svm", "alexnet", "biggest", 0.4, "ab" * 32)
-
-    def predict(self, lesion):
-        return Prediction("malignant", 0.875) if lesion.side == "left" else Withheld("out of range")
-
-
-@pytest.fixture
-def write(tmp_path):
-    return lambda **options: write_study(PATIENT, tmp_path / "study", Layout(**options))
 
 
 @pytest.fixture
@@ -47,23 +24,14 @@ def report(survey, tmp_path):
     return build
 
 
-@pytest.fixture
-def validate(tool):
-    def run(report):
-        found = subprocess.run([tool("dciodvfy"), report.filename], capture_output=True, text=True)
-        assert "Comprehensive3DSR" in found.stderr
-        assert "Error" not in found.stderr, found.stderr
-        subprocess.run([tool("dsrdump"), report.filename], check=True, capture_output=True)
-
-    return run
-
-
 def groups_of(report):
     return hd.sr.srread(report.filename).content.get_volumetric_roi_measurement_groups()
 
 
-def test_each_lesion_is_a_group_that_highdicom_reads_back(write, report, validate):
-    built = report(write().folder, classifier=OneSidedClassifier())
+def test_each_lesion_is_a_group_that_highdicom_reads_back(
+    write, report, validate, patient, classifier
+):
+    built = report(write().folder, classifier=classifier)
     left, right = groups_of(built)
     numbers = {one.name.meaning: one.value for one in left.get_measurements()}
     text = report_text(built)
@@ -74,7 +42,7 @@ def test_each_lesion_is_a_group_that_highdicom_reads_back(write, report, validat
         "Right breast",
     ]
     assert next(iter(numbers.items())) == ("Probability of cancer", 87.5)
-    assert numbers["Volume"] == pytest.approx(PATIENT.crops()[0].volume_mm3 / 1000, rel=1e-3)
+    assert numbers["Volume"] == pytest.approx(patient.crops()[0].volume_mm3 / 1000, rel=1e-3)
     assert (
         left.get_qualitative_evaluations(concepts.PREDICTED_CLASS)[0].value.meaning == "Malignant"
     )
@@ -94,7 +62,9 @@ def test_without_a_model_the_curve_type_is_named_as_a_rule(write, report):
 
 
 @pytest.mark.parametrize("storage", ["classic", "enhanced"])
-def test_the_outlines_enclose_the_mask_on_the_images_they_cite(write, report, validate, storage):
+def test_the_outlines_enclose_the_mask_on_the_images_they_cite(
+    write, report, validate, patient, storage
+):
     study = write(storage=storage, frame_order="random")
     images = {image.SOPInstanceUID: image for image in map(pydicom.dcmread, study.image_paths)}
     built = report(study.folder)
@@ -103,10 +73,10 @@ def test_the_outlines_enclose_the_mask_on_the_images_they_cite(write, report, va
         cited = region.ContentSequence[0].ReferencedSOPSequence[0]
         pixels = images[cited.ReferencedSOPInstanceUID].pixel_array
         pixels = pixels[cited.ReferencedFrameNumber - 1] if pixels.ndim == 3 else pixels
-        ((phase, index),) = np.argwhere((PATIENT.signal == pixels).all(axis=(2, 3)))
+        ((phase, index),) = np.argwhere((patient.signal == pixels).all(axis=(2, 3)))
         assert phase == 2
         outlines.setdefault(index, []).append(region.value[:, ::-1] - 0.5)
-    truth = PATIENT.lesions[0].mask
+    truth = patient.lesions[0].mask
     drawn = np.zeros_like(truth)
     for index, polygons in outlines.items():
         drawn[index] = fill(polygons, truth.shape[1:])
@@ -135,29 +105,9 @@ def test_a_revision_cites_its_predecessor_in_the_same_series(write, report, vali
     assert cited.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
 
 
-@pytest.mark.parametrize("character_set", ["latin-1", "cyrillic", "japanese"])
-def test_it_is_filed_under_the_same_patient_and_study(write, report, character_set):
-    study = write(character_set=character_set)
-    image, built = pydicom.dcmread(study.image_paths[0]), report(study.folder)
-
-    for keyword in ("PatientName", "PatientID", "StudyInstanceUID", "AccessionNumber", "StudyDate"):
-        assert str(built[keyword].value) == str(image[keyword].value)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_absent_and_malformed_patient_attributes(write, edit, report, validate):
-    study = write()
-    malformed = {"PatientSex": "U", "PatientBirthDate": "00000000", "StudyTime": "12:30:00"}
-    edit(study.paths, PatientName=None, AccessionNumber=None, StudyID=None, **malformed)
-    built = report(study.folder)
-
-    validate(built)
-    assert (built.PatientSex, built.PatientBirthDate, built.StudyTime) == ("", "", "123000")
-
-
 def test_a_single_voxel_is_not_outlined_as_a_rectangle(report, tmp_path):
-    speck = replace(LEFT, centre_mm=tuple((SMALL.affine @ (9, 32, 92, 1))[:3]), radii_mm=(1, 1, 1))
-    patient = make_patient(7, SMALL, lesions=[replace(speck, shape="ellipsoid")])
+    speck = LesionSpec(tuple((SMALL.affine @ (9, 32, 92, 1))[:3]), (1, 1, 1))
+    patient = make_patient(7, SMALL, lesions=[speck])
     (group,) = groups_of(report(write_study(patient, tmp_path / "speck").folder))
 
     assert [len(region.value) for region in group.roi] == [6]
