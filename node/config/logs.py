@@ -1,15 +1,29 @@
 """One logfmt line an event, on standard error. Studies appear by job id only."""
 
 import logging
+import os
 import sys
 import traceback
 import warnings
+from contextlib import suppress
 from pathlib import Path
+from typing import TextIO, cast
 
 import structlog
 from structlog.typing import EventDict
 
 from dcenode.node.config.printable import printable
+
+
+class _Stderr:
+    """A log on a full disk loses lines, and stops nothing."""
+
+    def write(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), line.encode())
+
+    def flush(self) -> None:
+        """Nothing is buffered."""
 
 
 def configure_logs() -> None:
@@ -23,7 +37,7 @@ def configure_logs() -> None:
             _escape,
             structlog.processors.LogfmtRenderer(key_order=["time", "level", "event"]),
         ],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _Stderr())),
         cache_logger_on_first_use=True,
     )
 

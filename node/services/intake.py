@@ -1,6 +1,7 @@
 """Makes each received object safe and findable before its sender hears Success."""
 
 import hashlib
+import threading
 import uuid
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from dcenode.node.store.database import STORE_ERRORS, Database, Transaction
 from dcenode.node.store.folder import DataFolder, instance_file
 from dcenode.node.store.schema import Kind
 
+_CLOSE_AGAIN_AFTER_S = 1
+
 log = structlog.get_logger()
 
 
@@ -26,6 +29,7 @@ class AssociationIntake:
         self._sender = sender
         self._association = uuid.uuid4().hex
         self._objects = 0
+        self._has_fed = False
 
     def store(self, received: ReceivedObject) -> None:
         try:
@@ -41,7 +45,16 @@ class AssociationIntake:
         self._objects += 1
 
     def close(self) -> None:
-        if job_ids := index.end_feeds(self._database, self._association):
+        if not self._has_fed:
+            return
+        try:
+            job_ids = index.end_feeds(self._database, self._association)
+        except STORE_ERRORS:
+            # Otherwise a disk that was full for a moment would hold the study for minutes.
+            again = threading.Timer(_CLOSE_AGAIN_AFTER_S, self.close)
+            again.daemon = True
+            again.start()
+        else:
             jobs = ",".join(map(str, job_ids))
             log.info("received", job=jobs, objects=self._objects, sender=self._sender)
 
@@ -73,6 +86,7 @@ class AssociationIntake:
             copies = index.stored_copies(transaction, job_id, instance.uid)
             if not copies:
                 self._keep(transaction, job_id, instance, entry)
+        self._has_fed = True
         if copies and not _has(copies, entry):
             current = next(copy for copy in copies if copy.is_current)
             self._admit_resend(job_id, self._folder.root / current.file, instance, entry)

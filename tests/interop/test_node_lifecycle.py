@@ -2,13 +2,15 @@
 
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
-from pydicom import dcmread
+from pydicom import dcmread, uid
+from pynetdicom import AE, build_context
 
 
 def is_alive(pid):
@@ -85,6 +87,23 @@ def test_a_killed_node_leaves_no_worker_and_resumes_at_each_stage(lab, wait_for)
     job = node.job_when("done")
     assert (job["instances"], len(job["results"])) == (len(study.paths), 1)
     assert [dcmread(file).SOPInstanceUID for file in pacs.files()] == [result["report_uid"]]
+
+
+def test_while_nothing_can_be_written_objects_are_refused_and_then_the_node_goes_on(lab):
+    node, study = lab.serve(), lab.study()
+    contexts = [build_context(uid.MRImageStorage, uid.ExplicitVRLittleEndian)]
+    association = AE().associate("127.0.0.1", int(node.port), contexts)
+    assert association.send_c_store(study.image_paths[0]).Status == 0
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+    status = association.send_c_store(study.image_paths[1]).Status
+    association.release()  # which the node cannot write down either
+    assert status == 0xA700
+    assert "OutOfResources" in node.send("-v", study.image_paths[1], succeeds=False)
+
+    resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, usual)
+    node.send(study.folder)
+    assert node.job_when("done")["instances"] == len(study.paths)
 
 
 def test_file_folder_and_index_are_synced_before_success(lab, tool):
