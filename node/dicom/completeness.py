@@ -1,12 +1,18 @@
 """What the headers say about phases that are not there."""
 
+import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dcenode.node.dicom.ordering import read_clock
 from dcenode.node.dicom.reasons import Code, Refusal
 from dcenode.node.dicom.stack import Source, Stack
+
+_NEARBY_MM = 10.0
+_SOON_S = 600.0
 
 
 def declared_whole(stack: Stack) -> bool:
@@ -14,7 +20,7 @@ def declared_whole(stack: Stack) -> bool:
     return 1 < declared == len(declaring)
 
 
-def missing_phase(stack: Stack) -> Refusal | None:
+def missing_phase(stack: Stack, others: Sequence[Stack]) -> Refusal | None:
     positions = [source.frame.stamps.temporal_position for source in _samples(stack)]
     numbered = [position for position in positions if position is not None]
     if len(numbered) == len(positions) and len(set(numbered)) > 1:
@@ -29,13 +35,21 @@ def missing_phase(stack: Stack) -> Refusal | None:
             return _missing(f"phase {skipped[0]} of {stack.label} has not arrived")
 
     declared, declaring = _declaration(stack)
-    in_one_series = len({source.instance.series_uid for source in declaring}) == 1
-    # Where each phase is a series, the count may take in a pre-contrast scan that states none.
-    present = len(declaring) if in_one_series and len(declaring) > 1 else len(stack.phases)
+    present = len(stack.phases)
+    if len(declaring) > 1 and len({source.instance.series_uid for source in declaring}) == 1:
+        # The series' count takes in a separate pre-contrast scan only if its numbering does.
+        before = (declaring[0].frame.stamps.temporal_position or 1) - 1
+        present = min(present, len(declaring) + before)
     if present < declared:
         return _missing(f"{stack.label} has {present} of the {declared} that its headers declare")
-    if len(set(numbered)) < len(positions) and (before := _hole(stack)) is not None:
-        return _missing(f"the instance numbers of {stack.label} skip one after phase {before}")
+    if len(set(numbered)) < len(positions) and (phase := _hole(stack, others)) is not None:
+        return _missing(f"the numbering of {stack.label} skips one after phase {phase}")
+    if stray := next((other for other in others if _is_stray_phase(other, stack)), None):
+        return Refusal(
+            Code.DISPLACED_PHASE,
+            f"A phase was scanned in another position: {stray.label} repeats {stack.label}, but "
+            "not on the same voxels. Send a dynamic that is resampled to one grid.",
+        )
     return None
 
 
@@ -50,21 +64,52 @@ def _declaration(stack: Stack) -> tuple[int, list[Source]]:
     return declared, [source for source in samples if source.frame.declared_phases == declared]
 
 
-def _hole(stack: Stack) -> int | None:
+def _hole(stack: Stack, others: Sequence[Stack]) -> int | None:
     """The phase after which the numbering of a series, and its time if known, jump by a phase."""
-    numbers = read_clock([one for phase in stack.stamps for one in phase], "instance_number")
-    if numbers is None or len(stack.series_uids) > 1 or len(stack.phases) < 3:
+    if len(stack.series_uids) > 1 or len(stack.phases) < 2:
         return None
-    by_slice = np.diff(numbers.reshape(len(stack.phases), -1), axis=0)
-    by_slice *= np.sign(by_slice[0, 0])
-    steps = by_slice[:, 0]
-    unit = steps.min()
-    if unit <= 0 or (steps % unit).any() or (by_slice != steps[:, None]).any():
-        return None
-    jumps = steps > unit
+    steps = _steps(stack, "instance_number")
+    if steps is not None and len(steps) == 1:
+        # With no other step to compare, a volume's worth of numbers must be unaccounted for.
+        alone = not any(stack.series_uids[0] in other.series_uids for other in others)
+        volumes = steps[0] / stack.grid.slices
+        return 1 if alone and volumes > 1 and volumes.is_integer() else None
+    jumps = np.zeros(len(stack.phases) - 1, dtype=bool)
+    if steps is not None and not (steps % steps.min()).any():
+        jumps = steps > steps.min()
     if stack.times_s is not None:
+        if (steps := _steps(stack, "acquisition_number")) is not None and steps.min() == 1:
+            jumps[1:] |= steps[1:] > 1  # scanners do skip a number after the pre-contrast scan
         jumps &= np.diff(stack.times_s) > 1.5 * np.diff(stack.times_s).min()
     return int(jumps.argmax()) + 1 if jumps.any() else None
+
+
+def _steps(stack: Stack, field: str) -> NDArray[np.float64] | None:
+    """From phase to phase, if the numbers run one way and alike at every slice."""
+    numbers = read_clock([one for phase in stack.stamps for one in phase], field)
+    if numbers is None:
+        return None
+    steps = np.diff(numbers.reshape(len(stack.phases), -1), axis=0)
+    steps *= np.sign(steps[0, 0])
+    return steps[:, 0] if (steps > 0).all() and (steps == steps[:, :1]).all() else None
+
+
+def _is_stray_phase(other: Stack, stack: Stack) -> bool:
+    """Whether it is the same scan, during or soon after the dynamic, and slightly displaced."""
+    ours, theirs = stack.grid, other.grid
+    if not (
+        len(other.phases) < len(stack.phases)
+        and other.first.instance.frame_uids == stack.first.instance.frame_uids
+        and other.contrast.repeats(stack.contrast)
+        and ours.shape == theirs.shape
+        and math.dist(ours.first.position_mm, theirs.first.position_mm) < _NEARBY_MM
+        and not ours.overlaps(theirs)
+    ):
+        return False
+    first, stray = stack.stamps[0][0], other.stamps[0][0]
+    if stack.times_s and first.acquired_s and stray.acquired_s:
+        return 0 < stray.acquired_s - first.acquired_s < stack.times_s[-1] + _SOON_S
+    return (stray.series_number or 0) > (first.series_number or 0)
 
 
 def _missing(cause: str) -> Refusal:

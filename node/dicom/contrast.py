@@ -24,21 +24,33 @@ def _word(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![A-Z])(?:{pattern})(?![A-Z])")
 
 
-# A kind, its words in ImageType, and its words in the series description. The first match wins.
-_KINDS = (
-    (Kind.DIFFUSION, _word("DIFFUSION|ADC|TRACEW"), _word(r"DIFF(USION)?|DWI|ADC")),
-    (
-        Kind.MAP,
-        _word("MIP|MAX_IP|PROJECTION|PJN|SER|PE|TTP|PEI|WI|WO|MAP"),
-        _word(r"MIP|MAPS?|SER|PE\d|TTP|PEI|WASH[-_ ]?(IN|OUT)"),
+# Each kind's words in ImageType, and then in the series description. The first match wins.
+_IN_TYPE = {
+    Kind.DIFFUSION: _word("DIFFUSION|ADC|TRACEW"),
+    Kind.MAP: _word("MIP|MAX_IP|PROJECTION|PJN|SER|PE|TTP|PEI|WI|WO|MAP"),
+    Kind.SUBTRACTION: _word(r"SUB|SUBTRACT\w*"),
+    Kind.COMPLEX: _word(r"(?<![_ ])(P|PHASE|R|REAL|I|IMAGINARY)"),
+    Kind.FAT: _word("F|FAT(?![_ ]S)"),
+    Kind.OPPOSED_PHASE: _word("OP|OPP|OUT_PHASE|OUT_OF_PHASE"),
+    Kind.IN_PHASE: _word("IP|IN_PHASE"),
+    Kind.WATER: _word("W|WATER"),
+}
+_IN_DESCRIPTION = {
+    Kind.DIFFUSION: _word("DIFF(USION)?|DWI|ADC"),
+    Kind.MAP: re.compile(r"^MIP\b|_MIP(_|$)"),
+    Kind.SUBTRACTION: re.compile(r"^SUB(TRACT\w*)?(?![A-Z])|_SUB(_|$)"),
+    Kind.FAT: re.compile(r"^FAT:|_F$|DIXON.*[_ ](F|FAT)$"),
+    Kind.OPPOSED_PHASE: re.compile(r"^OUTPHASE:|_OPP$"),
+    Kind.IN_PHASE: re.compile(r"^INPHASE:|(?<!WASH)_IN$"),
+    Kind.WATER: re.compile(r"^WATER:|_W$|DIXON.*[_ ](W|WATER)$"),
+}
+# An original scan may be described by its purpose, as "wash-in" or "for sub".
+_IN_DERIVED_DESCRIPTION = {
+    Kind.MAP: _word(r"MIP|MAPS?|SER|PE\d|TTP|PEI|WASH[-_ ]?(IN|OUT)"),
+    Kind.SUBTRACTION: _word(
+        r"SUBS?|SUB?S?TRA[CK]\w*|SOTTR\w*|^S(DYN|E?.?THRIVE)\w*|\(.+\)\s*-\s*\(.+\)"
     ),
-    (Kind.SUBTRACTION, _word(r"SUB|SUBTRACT\w*"), _word(r"SUBS?|SUB?S?TRA[CK]\w*|SOTTR\w*")),
-    (Kind.COMPLEX, _word(r"(?<![_ ])(P|PHASE|R|REAL|I|IMAGINARY)"), None),
-    (Kind.FAT, _word("F|FAT"), re.compile(r"^FAT:|_F$|DIXON.*[_ ](F|FAT)$")),
-    (Kind.OPPOSED_PHASE, _word("OP|OPP|OUT_PHASE|OUT_OF_PHASE"), re.compile(r"^OUTPHASE:|_OPP$")),
-    (Kind.IN_PHASE, _word("IP|IN_PHASE"), re.compile(r"^INPHASE:|_IN$")),
-    (Kind.WATER, _word("W|WATER"), re.compile(r"^WATER:|_W$|DIXON.*[_ ](W|WATER)$")),
-)
+}
 _REGISTERED = _word(r"REG|REGISTERED|MOCO|MC|MOTION[-_ ]?CORR\w*")
 _FAT_SATURATED = {"FS", "SFS", "FAT"}
 _GE_IMAGE_TYPE = (0x0043, 0x2F, "GEMS_PARM_01")  # 0 magnitude, 1 phase, 2 real, 3 imaginary
@@ -52,7 +64,7 @@ class Contrast:
     image_type: tuple[str, ...]
     sequence: tuple[str, ...]
     fat_saturated: bool
-    echo: int | None
+    echo: int
     repetition_ms: float | None
     echo_ms: float | None
     flip_degrees: float | None
@@ -69,12 +81,12 @@ class Contrast:
         if self == other:
             return True
         timings = (
-            (self.repetition_ms, other.repetition_ms),
-            (self.echo_ms, other.echo_ms),
-            (self.flip_degrees, other.flip_degrees),
+            (self.repetition_ms, other.repetition_ms, 0.1),
+            (self.echo_ms, other.echo_ms, 0.03),
+            (self.flip_degrees, other.flip_degrees, 0.03),
         )
         return self._labels() == other._labels() and all(
-            math.isclose(own or 0, others or 0, rel_tol=0.03) for own, others in timings
+            math.isclose(own or 0, others or 0, rel_tol=within) for own, others, within in timings
         )
 
     def _labels(self) -> "Contrast":
@@ -101,7 +113,7 @@ def read_contrast(frame: Attributes) -> Contrast:
         fat_saturated=not _FAT_SATURATED.isdisjoint(
             frame.words("ScanOptions", "SpectrallySelectedSuppression")
         ),
-        echo=frame.integer("EchoNumbers"),
+        echo=frame.integer("EchoNumbers") or 1,
         repetition_ms=frame.number("RepetitionTime"),
         echo_ms=frame.number("EffectiveEchoTime", "EchoTime"),
         flip_degrees=frame.number("FlipAngle"),
@@ -111,7 +123,10 @@ def read_contrast(frame: Attributes) -> Contrast:
 def _kind(frame: Attributes, type_text: str, description: str) -> Kind:
     if frame.number("DiffusionBValue") or frame.text("AcquisitionContrast") == "DIFFUSION":
         return Kind.DIFFUSION
-    for kind, in_type, in_description in _KINDS:
-        if in_type.search(type_text) or (in_description and in_description.search(description)):
+    searches = [(_IN_TYPE, type_text), (_IN_DESCRIPTION, description)]
+    if frame.words("FrameType", "ImageType")[:1] == ("DERIVED",):
+        searches.append((_IN_DERIVED_DESCRIPTION, description))
+    for kind in _IN_TYPE:
+        if any(kind in words and words[kind].search(text) for words, text in searches):
             return kind
     return Kind.COMPLEX if frame.private_number(*_GE_IMAGE_TYPE, "<h") else Kind.PLAIN

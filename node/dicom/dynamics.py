@@ -30,8 +30,9 @@ def find_stacks(images: Iterable[Instance]) -> list[Stack]:
             families.append([part])
         else:
             family.append(part)
-    stacks = [_join(chain) for family in families for chain in _without_copies(family)]
-    return sorted(stacks, key=_series_number)
+    chains = [chain for family in families for chain in _without_copies(family)]
+    stacks = [chain[0] if len(chain) == 1 else _concatenate(chain) for chain in chains]
+    return sorted((_checked(stack, stacks) for stack in stacks), key=_series_number)
 
 
 def _series_number(stack: Stack) -> int:
@@ -92,15 +93,14 @@ def _clash(one: Stack, other: Stack, spans: dict[Stack, Span]) -> bool:
     return simultaneous and (any(several) or _numbers(one) == _numbers(other))
 
 
-def _numbers(part: Stack) -> tuple[int | None, ...]:
+def _numbers(part: Stack) -> tuple[float | None, ...]:
     stamps = part.stamps[0][0]
-    return stamps.temporal_position, stamps.acquisition_number
+    return stamps.temporal_position, stamps.acquisition_number, stamps.trigger_s
 
 
-def _join(parts: list[Stack]) -> Stack:
-    joined = parts[0] if len(parts) == 1 else _concatenate(parts)
-    problem = joined.problem or missing_phase(joined)
-    return replace(joined, problem=problem, declared_whole=not problem and declared_whole(joined))
+def _checked(stack: Stack, stacks: list[Stack]) -> Stack:
+    problem = stack.problem or missing_phase(stack, [one for one in stacks if one is not stack])
+    return replace(stack, problem=problem, declared_whole=not problem and declared_whole(stack))
 
 
 def _concatenate(parts: list[Stack]) -> Stack:

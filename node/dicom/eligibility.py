@@ -14,7 +14,10 @@ _BREAST = re.compile(
     r"|(?<![a-z])(seins?|sen[oi]|mamas?|mamari[ao]s?|meme)(?![a-z])",
     re.IGNORECASE,
 )
-_FAR_FROM_BREAST = re.compile("PROSTATE|PELVIS|BRAIN|HEAD|NECK|LIVER|KIDNEY|CERVIX|UTERUS|RECTUM")
+_FAR_FROM_BREAST = re.compile(
+    "PROSTATE|PELVIS|BLADDER|CERVIX|UTERUS|OVARY|RECTUM|ABDOMEN|LIVER|KIDNEY|PANCREAS|HEART|LUNG"
+    "|BRAIN|HEAD|ORBIT|NECK|SPINE|SHOULDER|ARM|HAND|WRIST|HIP|THIGH|LEG|KNEE|ANKLE|FOOT|EXTREMITY"
+)
 
 
 def why_not_dce(stack: Stack) -> str | None:
@@ -43,6 +46,8 @@ def not_breast(stack: Stack, selection: Selection) -> Refusal | None:
         return None
     if organ := _FAR_FROM_BREAST.search(stack.first.instance.body_part.upper()):
         cause = f"its body part is {organ[0]}"
+    elif "prostat" in text.lower():
+        cause = "its descriptions name the prostate"
     elif not _BREAST.search(text):
         cause = "no body part, procedure, description or coil names the breast"
     else:

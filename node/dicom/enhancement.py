@@ -19,6 +19,10 @@ _DEPARTURE = 1.3  # nor does a lesion wash out this much
 _DRIFT = 1.15
 _ENHANCEMENT = 1.2
 _LEAST_BLOCKS = 4
+# In two real studies, 1 to 12 % of tissue showed the arrival, and under 0.1 % any later step.
+_LEAST_SHARE = 0.003
+_BOLUS_S = 75.0
+_BLANK = 0.1
 
 
 def coarsen(image: Signal, pixel_mm: tuple[float, ...]) -> NDArray[np.float32]:
@@ -37,32 +41,36 @@ def arrives_at_once(curve: Curves) -> bool:
     return bool(curve[1] >= _ARRIVAL * curve[0] > 0)
 
 
-def pre_contrast_phase(scene: Scene, curve: Curves | None) -> int | Refusal:
+def pre_contrast_phase(
+    scene: Scene, curve: Curves | None, times_s: tuple[float, ...] | None
+) -> int | Refusal:
     """The last phase before contrast arrives. Protocols may scan more than one."""
+    brightness = np.percentile(scene, 98, axis=1)
+    if brightness[0] <= _BLANK * brightness.max():
+        return Refusal(
+            Code.NOT_DCE,
+            "The first phase is blank, as in a series of subtractions. "
+            "Send the dynamic itself, and draw the ROI on it.",
+        )
     floor = _noise_floor(scene)
-    steps = range(len(scene) - 1)
-    arrivals = [step for step in steps if _rises(scene[step], scene[step + 1], floor, _ARRIVAL)]
-    if curve is not None:
-        arrivals += [
-            step for step in steps if curve[step + 1] >= _ARRIVAL * max(curve[step], floor)
-        ]
-    if not arrivals:
+    arrived = _first_enhanced(scene, curve, times_s, floor)
+    if arrived is None:
         return _why_no_arrival(scene, curve, floor)
-    pre = min(arrivals)
-    if _rescaled(scene[pre:], floor):
+    course = _brightest_curve(scene) if curve is None else curve
+    pre, rise = arrived - 1, course[arrived:].max() - course[:arrived].min()
+    # Contrast may have come in over several phases, each adding a tenth of it or more a minute.
+    minutes = np.minimum(np.diff(times_s or 60 * np.arange(len(scene))) / 60, 1)
+    while pre > 0 and course[pre] - course[pre - 1] > 0.1 * minutes[pre - 1] * max(
+        rise, course[pre]
+    ):
+        pre -= 1
+    if _rescaled(scene[pre:], floor, arrived - pre):
         return Refusal(
             Code.UNEQUAL_SCALE,
             "The phases are not on one intensity scale: all tissue changes between two of them. "
             "Send the scanner's own images, with their rescale attributes.",
         )
-    if curve is not None:
-        rise = curve[pre + 1 :].max() - curve[pre]
-        unenhanced = curve - curve[pre] < 0.2 * rise
-        was_brighter = curve[:pre].max(initial=0) > _ENHANCEMENT * curve[pre]
-        peak = pre + 1 + int(curve[pre + 1 :].argmax())
-        if was_brighter or (rise > (_ENHANCEMENT - 1) * curve[pre] and unenhanced[peak:].any()):
-            return _OUT_OF_ORDER
-    return pre
+    return _OUT_OF_ORDER if curve is not None and _loses_contrast(curve, pre) else pre
 
 
 def runs_backwards(scene: Scene) -> Refusal | None:
@@ -108,21 +116,52 @@ def _noise_floor(scene: Scene) -> float:
     return max(0.15 * float(np.percentile(darkest, 98)), float(np.finfo(np.float32).tiny))
 
 
+def _first_enhanced(
+    scene: Scene, curve: Curves | None, times_s: tuple[float, ...] | None, floor: float
+) -> int | None:
+    """Compares each phase with the one before it, and in fast scans with the last minute's."""
+    for phase in range(1, len(scene)):
+        recent = [e for e in range(phase) if times_s and times_s[phase] - times_s[e] <= _BOLUS_S]
+        for earlier in {phase - 1, *recent[:1]}:
+            in_lesion = curve is not None and curve[phase] >= _ARRIVAL * max(curve[earlier], floor)
+            if in_lesion or _rises(scene[earlier], scene[phase], floor, _ARRIVAL):
+                return phase
+    return None
+
+
+def _brightest_curve(scene: Scene) -> Curves:
+    """Stands in for a lesion's."""
+    gain = scene[-1] - scene[0]
+    return np.asarray(scene[:, gain >= np.percentile(gain, 99.5)].mean(axis=1, dtype=np.float64))
+
+
+def _loses_contrast(curve: Curves, pre: int) -> bool:
+    """Whether the lesion is enhanced before the pre-contrast phase, or unenhanced after its peak."""
+    peak = pre + 1 + int(curve[pre + 1 :].argmax())
+    enhanced = _ENHANCEMENT * curve[pre]
+    falls_back = curve[peak:].min() - curve[pre] < 0.2 * (curve[peak] - curve[pre])
+    return bool(curve[:pre].max(initial=0) > enhanced or (curve[peak] > enhanced and falls_back))
+
+
 def _rises(before: Scene, after: Scene, floor: float, ratio: float) -> bool:
     """Motion brightens one edge and darkens the opposite one; contrast only brightens."""
     tissue = np.minimum(before, after) > floor
-    brighter = int((tissue & (after > ratio * before)).sum())
-    darker = int((tissue & (before > ratio * after)).sum())
-    return brighter >= max(_LEAST_BLOCKS, tissue.sum() / 2000) + 3 * darker
+    # Dim tissue reaches any ratio by noise, so the change must also be large in itself.
+    large = tissue & (np.abs(after - before) > 5 * (ratio - 1) * floor)
+    brighter = int((large & (after > ratio * before)).sum())
+    darker = int((large & (before > ratio * after)).sum())
+    return brighter >= max(_LEAST_BLOCKS, _LEAST_SHARE * tissue.sum()) + 3 * darker
 
 
-def _rescaled(scene: Scene, floor: float) -> bool:
-    """Some tissue always keeps its signal, unless the gain changed."""
+def _rescaled(scene: Scene, floor: float, arrival_steps: int) -> bool:
+    """Contrast never darkens most tissue, and leaves some as it was; a change of gain does."""
     tissue = scene[:, scene.min(axis=0) > floor]
     if not tissue.size:
         return False
-    low, high = np.percentile(tissue[1:] / tissue[:-1], [10, 90], axis=1)
-    return bool((low > 1.25).any() or (high < 0.8).any())
+    least, lower, middle = np.percentile(tissue[1:] / tissue[:-1], [10, 25, 50], axis=1)
+    return bool(
+        (middle < 0.85).any() or (least > 1.25).any() or (lower[arrival_steps:] > 1.15).any()
+    )
 
 
 def _why_no_arrival(scene: Scene, curve: Curves | None, floor: float) -> Refusal:
@@ -133,13 +172,16 @@ def _why_no_arrival(scene: Scene, curve: Curves | None, floor: float) -> Refusal
     if leaves:
         return _OUT_OF_ORDER
     changes = any(_rises(scene[a], scene[b], floor, _DRIFT) for a, b in ((0, -1), (-1, 0)))
-    tissue = scene[:, scene.min(axis=0) > floor]
-    drifting = tissue.size and (np.abs(np.log(tissue[-1] / tissue[0])) > 0.2).mean() > 0.02
+    # Neither noise nor motion moves the median of the brightest tissue.
+    both = np.minimum(scene[0], scene[-1])
+    bright = scene[:, both > max(floor, np.percentile(both, 95))]
+    drifting = bright.size and abs(np.median(bright[-1] / bright[0]) - 1) > 0.025
     if changes or drifting or (curve is not None and curve.max() > 1.1 * max(curve.min(), floor)):
         return Refusal(
             Code.MISSING_PRE_CONTRAST,
             "The pre-contrast phase seems to be missing: the signal changes, but contrast does "
-            "not arrive between any two phases. Send the pre-contrast scan of the dynamic.",
+            "not arrive between any two phases. Send the pre-contrast scan; it must have the "
+            "dynamic's own grid, sequence and processing.",
         )
     return Refusal(
         Code.NO_ENHANCEMENT,

@@ -32,6 +32,7 @@ class Stamps:
 class Frame:
     plane: Plane
     thickness_mm: float | None
+    spacing_mm: float | None  # between slices, as stated
     contrast: Contrast
     stamps: Stamps
     declared_phases: int | None
@@ -55,7 +56,8 @@ def read_frames(dataset: Dataset) -> tuple[Frame, ...]:
         frames.append(
             Frame(
                 plane=plane,
-                thickness_mm=attributes.number("SpacingBetweenSlices", "SliceThickness"),
+                thickness_mm=attributes.number("SliceThickness"),
+                spacing_mm=attributes.number("SpacingBetweenSlices"),
                 contrast=read_contrast(attributes),
                 stamps=_stamps(attributes, index),
                 declared_phases=attributes.integer("NumberOfTemporalPositions"),

@@ -1,5 +1,6 @@
 """Reads the pixels around each lesion, and nothing more than a few slices beside them."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,7 +79,7 @@ def find_pre_contrast(stack: Stack) -> int | Refusal:
     """The check of a dynamic's signal, where no lesion helps with it."""
     try:
         _check_files(stack)
-        return pre_contrast_phase(_sample_scene(stack, skip=range(0)), None)
+        return pre_contrast_phase(_sample_scene(stack, skip=range(0)), None, stack.times_s)
     except UnreadableFileError as error:
         return _unreadable(stack, error)
 
@@ -93,7 +94,7 @@ def _load(match: Matched) -> LoadedLesion | Refusal:
     if not arrives_at_once(curve):
         elsewhere = _sample_scene(stack, skip=range(box[0].start, box[0].stop))
         scene = np.concatenate([scene, elsewhere], axis=1)
-    pre = pre_contrast_phase(scene, curve)
+    pre = pre_contrast_phase(scene, curve, stack.times_s)
     if isinstance(pre, Refusal):
         return pre
     stack = stack.of_phases(pre)
@@ -107,7 +108,7 @@ def _load(match: Matched) -> LoadedLesion | Refusal:
         mask,
         affine,
         times_s=stack.times_s,
-        side=_side(stack, match.mask),
+        side=_side(stack, match),
         age_years=stack.first.instance.age_years,
         phantom=all(instance.phantom for instance in stack.instances),
     )
@@ -148,10 +149,15 @@ def _scene(stack: Stack, blocks: dict[tuple[int, int], Scene]) -> Scene:
     return np.array(ordered, dtype=np.float32).reshape(len(stack.phases), -1)
 
 
-def _side(stack: Stack, mask: PlacedMask) -> Side | None:
+def _side(stack: Stack, match: Matched) -> Side | None:
     """What the headers and the coordinates agree on, or the one of them that is clear."""
     sides = {_HEADER_SIDES[i.laterality] for i in stack.instances if i.laterality in _HEADER_SIDES}
-    leftward_mm = transform(stack.grid.affine, mask.centre)[0]
+    leftward_mm = transform(stack.grid.affine, match.mask.centre)[0]
     if abs(leftward_mm) > _MIDLINE_MM:
         sides.add("left" if leftward_mm > 0 else "right")
+    # Free text is too loose to give a side, but it can cast doubt on one.
+    for text in (match.roi.name, *stack.descriptions):
+        named = set(re.findall("(?<![a-z])(left|right)(?![a-z])", text.lower()))
+        if named and not named >= sides:
+            return None
     return sides.pop() if len(sides) == 1 else None

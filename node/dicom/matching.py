@@ -97,11 +97,14 @@ def match_dynamic(
             stack.contrast.registered not in registered,
             masks[stack].clipped,
             MEASURABLE_KINDS.index(stack.contrast.kind),
-            stack.contrast.echo or 0,
+            stack.contrast.echo,
+            stack.contrast.derived and not stack.contrast.registered,
             _echo_ms(stack, masks),
         )
 
     best, *others = sorted(masks, key=rank)
+    # A series that was exported again, under new UIDs, is no rival.
+    others = [one for one in others if _identity(one) != _identity(best)]
     if others and masks[best].voxels and rank(others[0]) == rank(best):
         return Refusal(
             Code.AMBIGUOUS_DYNAMIC,
@@ -110,6 +113,10 @@ def match_dynamic(
         )
     refusal = not_breast(best, selection) or best.problem
     return refusal or (_OUTSIDE if masks[best].clipped else (best, masks[best]))
+
+
+def _identity(stack: Stack) -> tuple[object, ...]:
+    return stack.stamps, stack.contrast, stack.descriptions, stack.first.frame.other_dimensions
 
 
 def _is_partial(stack: Stack, selection: Selection) -> bool:

@@ -111,7 +111,7 @@ def _slice_indices(raster: Raster, stack: Stack) -> list[int] | None:
 
 
 def _contour_slices(contours: Contours, grid: Grid) -> list[int] | None:
-    """Each contour's slice, if all are on or near one and no two planes share it."""
+    """Each contour's slice, if all are on or near one and they are as far apart as the slices."""
     depths = [grid.indices(polygon)[:, 0] for polygon in contours.polygons_mm]
     slices = [round(depth.mean()) for depth in depths]
     offsets = [depth - index for depth, index in zip(depths, slices, strict=True)]
@@ -120,6 +120,9 @@ def _contour_slices(contours: Contours, grid: Grid) -> list[int] | None:
     by_slice = defaultdict(list)
     for index, offset in zip(slices, offsets, strict=True):
         by_slice[index].append(offset.mean())
+    gaps = set(np.diff(sorted(by_slice)))
+    if len(by_slice) > 2 and gaps in ({2}, {3}):
+        return None  # drawn on thicker slices: each contour stands for more than one of ours
     return slices if all(np.ptp(means) < 0.2 for means in by_slice.values()) else None
 
 

@@ -20,6 +20,7 @@ class Code(StrEnum):
     AMBIGUOUS_DYNAMIC = "ambiguous_dynamic"
     MISSING_SLICE = "missing_slice"
     MISSING_PHASE = "missing_phase"
+    DISPLACED_PHASE = "displaced_phase"
     MISSING_PRE_CONTRAST = "missing_pre_contrast"
     UNKNOWN_PHASE_ORDER = "unknown_phase_order"
     IMPLAUSIBLE_PHASE_ORDER = "implausible_phase_order"

@@ -12,18 +12,24 @@ def _words(*patterns: str) -> re.Pattern[str]:
 
 
 _LESION = _words(
-    r"l(?:e|é|ä|ae)si[oó]n\w*|lesão|laesie|(?<!non.)(?<!peri.)tum(?:ou?r|eur|ore)(?:s|es)?",
+    r"l(?:e|é|ä|ae)si[oó]n\w*|lesão|laesie|tum(?:ou?r|eur|ore)(?:s|es)?",
     r"mass(?:es|e|a)?|cancer|\w*carcinom\w*|\w*karzinom\w*|neoplas\w*|nodul\w+|focus|foci|nme",
     r"malign\w*|benign\w*|\w*adenom\w*|papillom\w*|cyst|idc|ilc|dcis|gtv\w*|ftv|finding|o.?clock",
+    r"ca|bi.?rads|[ul][oi]q|target.?\d+|herd|suspicious",
     r"опухоль|образование|\w*(?:腫瘍|腫瘤|病変|肿瘤|病灶)\w*",
 )
 _ANATOMY = _words(
-    r"breasts?|mamm?a[e]?|mammella|sein|brust|tissue|gewebe|fgt|fibro.?gland\w*|gland\w*|bpe",
+    r"\w*breast\w*|mamm?ae?|mammella|sein|brust|tissue|\w*gewebe|fgt|fibro.?gland\w*|gland\w*|bpe",
     r"parenchym\w*|fat|adipose|skin|nipple|areola|implants?|muscles?|pector\w*|chest\w*|thorax",
     r"body|external|outline|patient|torso|heart|lungs?|liver|aorta|vessels?|artery|vein|aif|blood",
+    r"herz|haut|fett|muskel|lunge|leber|körper|pec",
     r"bones?|ribs?|sternum|spine|spinal|cord|o?esophagus|trachea|thyroid|organ|oar|anatomical",
-    r"background|bkg|bg|noise|air|normal|healthy|contralateral|reference|peri.?tum\w+|non.?tum\w+",
+    r"bkg|bg|noise|air|normal|healthy|contralateral|reference",
     r"[pci]tv\w*|couch|table|support|bolus|avoidance|isocent(?:er|re)|marker|clip|fiducial",
+)
+# What surrounds or excludes a lesion. Non-mass enhancement is a lesion.
+_BESIDE_LESION = _words(
+    r"(?:non|no|peri|minus|without|excl\w*)[-_ .]*(?:tumou?r|lesion|gtv|cancer)\w*", "background"
 )
 # The codes that editors give every new segment say nothing about it.
 _DEFAULT_CODES = {"tissue"}
@@ -31,7 +37,9 @@ _ANALYSIS_MASK = _words("volser", "analysis.mask")
 
 
 def is_named_lesion(roi: Roi, selection: Selection) -> bool:
-    return matches(selection.lesion_rois, roi.name) or bool(_LESION.search(_spaced(roi.name)))
+    name = _spaced(roi.name)
+    by_word = _LESION.search(name) and not _BESIDE_LESION.search(name)
+    return bool(by_word) or matches(selection.lesion_rois, roi.name)
 
 
 def why_no_lesion(roi: Roi, selection: Selection) -> str | None:
@@ -42,10 +50,12 @@ def why_no_lesion(roi: Roi, selection: Selection) -> str | None:
         return None
     if _ANALYSIS_MASK.search(f"{roi.name} {roi.instance.series_description}"):
         return "it is an analysis mask, which packs several masks into one"
-    if _ANATOMY.search(_spaced(roi.name)):
+    if any(words.search(_spaced(roi.name)) for words in (_ANATOMY, _BESIDE_LESION)):
         return "its name is anatomy or background"
     codes = [code for code in roi.coded_as if code.lower() not in _DEFAULT_CODES]
-    if not any(map(_LESION.search, codes)) and any(map(_ANATOMY.search, codes)):
+    if not any(map(_LESION.search, codes)) and any(
+        _ANATOMY.search(code) or _BESIDE_LESION.search(code) for code in codes
+    ):
         return "it is coded as anatomy or background"
     return None
 

@@ -67,7 +67,7 @@ def _same_scan(one: Frame, other: Frame) -> bool:
 def _slabs(sources: list[Source]) -> Iterator[tuple[Grid, dict[int, list[Source]]]]:
     """Runs of evenly spaced positions, with the frames at each."""
     first = sources[0].frame
-    thickness_mm = abs(first.thickness_mm or 1.0)
+    thickness_mm = abs(first.spacing_mm or first.thickness_mm or 1.0)
     depths = np.array([source.frame.plane.position_mm for source in sources]) @ first.plane.normal
     by_depth = np.argsort(depths, kind="stable")
     places = np.split(by_depth, np.flatnonzero(np.diff(depths[by_depth]) > thickness_mm / 10) + 1)
@@ -76,7 +76,7 @@ def _slabs(sources: list[Source]) -> Iterator[tuple[Grid, dict[int, list[Source]
     step_mm = thickness_mm
     if len(gaps_mm):
         step_mm = float(gaps_mm[gaps_mm < 1.5 * gaps_mm.min()].mean())
-    if first.thickness_mm and abs(step_mm / thickness_mm - 2) < 0.02:
+    if first.spacing_mm and abs(step_mm / thickness_mm - 2) < 0.02:
         step_mm /= 2  # every other slice is missing
     hops = np.round(gaps_mm / step_mm).astype(int)
     breaks = (np.abs(gaps_mm / step_mm - hops) > 0.15) | (hops > _LONGEST_HOLE_SLICES + 1)

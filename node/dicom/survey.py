@@ -19,7 +19,8 @@ from dcenode.node.dicom.stack import Stack
 from dcenode.node.dicom.study import Study
 
 MAX_ROIS = 500  # in one object
-_SAME_LESION_OVERLAP = 0.5  # of the smaller mask
+_SAME_NAME_OVERLAP = 0.5  # of the smaller mask
+_SAME_LESION_DICE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,7 @@ def survey_study(study: Study, selection: Selection) -> Survey:
         else _judge(roi, study, stacks, selection)
         for roi in rois
     ]
-    return Survey(study, selection, tuple(stacks), tuple(_without_duplicates(verdicts)))
+    return Survey(study, selection, tuple(stacks), tuple(_without_duplicates(verdicts, selection)))
 
 
 def _read_rois(instance: Instance, study: Study) -> list[Roi]:
@@ -177,11 +178,11 @@ def _empty(roi: Roi, cause: str) -> Refused:
     return Refused(roi, Refusal(Code.EMPTY_ROI, reason))
 
 
-def _without_duplicates(verdicts: list[Verdict]) -> Iterator[Verdict]:
+def _without_duplicates(verdicts: list[Verdict], selection: Selection) -> Iterator[Verdict]:
     """Of two objects' outlines of one lesion, the newer stands."""
     for position, verdict in enumerate(verdicts):
         later = (one for one in verdicts[position + 1 :] if isinstance(one, Matched))
-        newer = next((one for one in later if _stands_for(one, verdict)), None)
+        newer = next((one for one in later if _stands_for(one, verdict, selection)), None)
         if newer is None:
             yield verdict
         else:
@@ -189,7 +190,7 @@ def _without_duplicates(verdicts: list[Verdict]) -> Iterator[Verdict]:
             yield Skipped(verdict.roi, f"the same lesion is outlined again, later, in {source}")
 
 
-def _stands_for(newer: Matched, older: Verdict) -> bool:
+def _stands_for(newer: Matched, older: Verdict, selection: Selection) -> bool:
     if isinstance(older, Skipped) or older.roi.instance is newer.roi.instance:
         return False
     if isinstance(older, Refused):
@@ -207,4 +208,7 @@ def _stands_for(newer: Matched, older: Verdict) -> bool:
     if isinstance(mask, Refusal):
         return False
     shared = int((mask.within(newer.mask.box) & newer.mask.filled).sum())
-    return shared > 0 and shared >= _SAME_LESION_OVERLAP * min(mask.voxels, newer.mask.voxels)
+    if older.roi.name == newer.roi.name and is_named_lesion(newer.roi, selection):
+        return shared > 0 and shared >= _SAME_NAME_OVERLAP * min(mask.voxels, newer.mask.voxels)
+    # A margin, a hot spot or an unnamed tissue mask also holds or lies in the lesion.
+    return 2 * shared >= _SAME_LESION_DICE * (mask.voxels + newer.mask.voxels)

@@ -27,10 +27,12 @@ def test_names_tell_lesions_from_anatomy(write, edit, survey):
     lesions = [
         *("PE Tumor", "Breast mass", "LeftBreastLesion", "GTV_breast", "Läsion Brust", "ROI-1"),
         *("Segment_1", "non-mass enhancement breast", "Left breast 2 o'clock", "Tumour2", "0"),
+        *("breast ca", "Rt breast UOQ", "Target 1 left breast", "Herd Mamma links"),
     ]
     others = [
         *("Breast", "Breast_L", "BODY", "FGT", "Fibroglandular tissue", "Heart", "Lung_R"),
         *("Background", "PTV", "non-tumor", "Peritumoral", "ChestWall", "normal parenchyma"),
+        *("Breast minus tumor", "Lesion background", "wholebreast", "Drüsengewebe", "Herz"),
     ]
     for name in lesions + others:
         edit(study.roi_paths, named(name))
