@@ -78,10 +78,10 @@ class Backbone:
         return network, width
 
     def as_input(self, tiles: NDArray[Any], device: torch.device) -> torch.Tensor:
-        """Grey tiles from 0 to 1, as the colour images that the network was trained on."""
-        grey = torch.tensor(tiles, device=device).float()[:, None]
+        """Grey or colour tiles from 0 to 1, as the images that the network was trained on."""
+        values = torch.tensor(tiles if tiles.ndim == 4 else tiles[:, None], device=device).float()
         mean, std = torch.tensor([self.mean, self.std], device=device)[:, :, None, None]
-        images: torch.Tensor = (grey - mean) / std
+        images: torch.Tensor = (values - mean) / std
         return images.contiguous(memory_format=torch.channels_last)
 
     def outputs(self, network: nn.Module, tiles: NDArray[Any]) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """From row scores to a calibrated probability and a label, fitted on held-out patients."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,10 +10,12 @@ from scipy.special import expit
 
 from dcenode.models.combiners import SliceLayout, SliceRates, combine
 from dcenode.models.methods.base import Flags, Scores
+from dcenode.models.methods.registry import DEFAULT_SENSITIVITY
 
 # A slope must stay positive, or the probability would rank lesions against the method.
 _MIN_SLOPE = 0.01
 _MIN_SPREAD = 1e-4
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -22,21 +25,35 @@ class Decision:
     slope: float
     intercept: float
     threshold: float  # malignant from this probability up
+    sensitivity: float  # that the threshold was set for
 
     @classmethod
     def fit(
-        cls, combiner: str | None, held_out: Scores, layout: SliceLayout, malignant: Flags
+        cls,
+        combiner: str | None,
+        held_out: Scores,
+        layout: SliceLayout,
+        malignant: Flags,
+        sensitivity: float = DEFAULT_SENSITIVITY,
     ) -> Self:
-        """The threshold is the probability of margin 0, so the label is the combiner's own."""
         rates = SliceRates.measure(held_out, layout, malignant)
-        slope, intercept = _platt(combine(combiner, held_out, layout, rates), malignant)
-        return cls(combiner, rates, slope, intercept, threshold=float(expit(intercept)))
+        margins = combine(combiner, held_out, layout, rates)
+        slope, intercept = _platt(margins, malignant)
+        # A new cancer falls below the k-th lowest of n with a chance of k / (n + 1).
+        cut = np.quantile(margins[malignant], 1 - sensitivity, method="weibull")
+        threshold = expit(slope * cut + intercept)
+        return cls(combiner, rates, slope, intercept, float(threshold), sensitivity)
 
     def margins(self, scores: Scores, layout: SliceLayout) -> Scores:
         return combine(self.combiner, scores, layout, self.rates)
 
     def probabilities(self, margins: Scores) -> Scores:
         return np.asarray(expit(self.slope * margins + self.intercept))
+
+
+def cancers_needed(sensitivity: float) -> int:
+    """With fewer, even a threshold at the lowest of them is expected to miss too many."""
+    return math.ceil(1 / (1 - sensitivity) - _ROUNDING) - 1
 
 
 def _platt(margins: Scores, malignant: Flags) -> tuple[float, float]:

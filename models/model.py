@@ -4,27 +4,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dcenode.models.card import TrainedOn
 from dcenode.models.combiners import SliceLayout
 from dcenode.models.decision import Decision
+from dcenode.models.guard import Guard, Traits, measure_traits
 from dcenode.models.lesion import Lesion
 from dcenode.models.methods.base import Arrays, Method, Scorer, Scores, UnscorableError
+from dcenode.models.motion import correct_motion
 from dcenode.models.prediction import ModelIdentity, Prediction, Withheld
 from dcenode.models.slices import lesion_slices
-
-
-@dataclass(frozen=True)
-class TrainedOn:
-    """The training cohort, with nothing that names a patient."""
-
-    patients: int
-    malignant: int
-    benign: int
-    phantom: bool
-    phases: list[int]
-    lesion_hashes: list[str]
-    held_out_auc: float
-    seed: int
-    versions: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +20,7 @@ class Model:
     method: Method
     state: Arrays = field(repr=False)
     decision: Decision
+    guard: Guard
     trained_on: TrainedOn
     sha256: str = ""  # of the file that it was loaded from
     _scorer: Scorer = field(init=False, repr=False)
@@ -56,12 +45,24 @@ class Model:
             rows, areas = checked_rows(self.method, lesion)
         except UnscorableError as error:
             return Withheld(str(error))
+        if objection := self.guard.objection(lesion, traits_seen_by(self.method, lesion)):
+            return Withheld(objection)
         margins = self.decision.margins(self._scorer(rows), SliceLayout.of([areas]))
         probability = float(self.decision.probabilities(margins)[0])
         if np.isnan(probability):
             return Withheld("the model's score for this lesion is not a number")
         malignant = probability >= self.decision.threshold
-        return Prediction("malignant" if malignant else "benign", probability)
+        reasons = self.method.explain(self.state, lesion, rows)
+        return Prediction(
+            "malignant" if malignant else "benign",
+            probability,
+            {name: self.decision.slope * part for name, part in reasons.margin_parts.items()},
+            reasons.slice_scores,
+        )
+
+
+def traits_seen_by(method: Method, lesion: Lesion) -> Traits:
+    return measure_traits(correct_motion(lesion).lesion if method.corrects_motion else lesion)
 
 
 def checked_rows(method: Method, lesion: Lesion) -> tuple[Scores, Scores]:

@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from dcenode.models.arrays import group_of, nested, sha256_of
-from dcenode.models.combiners import SliceRates
+from dcenode.models.card import TrainedOn
 from dcenode.models.decision import Decision
 from dcenode.models.errors import InputError
 from dcenode.models.files import write_whole
+from dcenode.models.guard import Guard
 from dcenode.models.methods.base import Arrays, Method
 from dcenode.models.methods.registry import method_class
-from dcenode.models.model import Model, TrainedOn
+from dcenode.models.model import Model
 
 FORMAT = 1
 _CARD_KEY = "dcenode"
@@ -34,6 +36,7 @@ def save_model(model: Model, path: Path) -> None:
         "method_version": model.method.version,
         "settings": model.method.settings(),
         "decision": asdict(model.decision),
+        "guard": asdict(model.guard),
         "trained_on": asdict(model.trained_on),
     }
     card["checksum"] = _checksum(card, arrays)
@@ -52,12 +55,13 @@ def load_model(path: Path, methods: Iterable[type[Method]] = ()) -> Model:
                 f"version {kind.version} is installed; train it again"
             )
         method = kind.restore(card["settings"], group_of(arrays, "assets"))
-        decision = Decision(**card["decision"] | {"rates": SliceRates(**card["decision"]["rates"])})
+        decision = TypeAdapter(Decision).validate_python(card["decision"])
+        guard = TypeAdapter(Guard).validate_python(card["guard"])
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        trained_on = TrainedOn(**card["trained_on"])
-        return Model(method, group_of(arrays, "state"), decision, trained_on, sha256)
-    except (InputError, KeyError, TypeError, RuntimeError) as error:
+        trained_on = TypeAdapter(TrainedOn).validate_python(card["trained_on"])
+        return Model(method, group_of(arrays, "state"), decision, guard, trained_on, sha256)
+    except (InputError, KeyError, TypeError, ValueError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"the model file {path} cannot be used: {cause}") from error
 

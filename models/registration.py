@@ -71,7 +71,7 @@ class Matcher:
         start = start_voxels / self._strides
         # Only the part that both volumes hold, less the rim where smoothing had no neighbours.
         shared = np.zeros(self._fixed.shape, bool)
-        limits = zip(map(int, start), shared.shape, strict=True)
+        limits = [(int(start[axis]), self._fixed.shape[axis]) for axis in range(3)]
         shared[tuple(slice(max(0, -at) + 1, size - max(0, at) - 1) for at, size in limits)] = True
         if min(shared.shape) < 4 or not shared.any():  # ITK needs 4 voxels along each axis
             return start_voxels

@@ -8,6 +8,8 @@ import numpy as np
 
 from dcenode.models.combiners import SliceLayout
 from dcenode.models.errors import InputError
+from dcenode.models.guard import TRAITS_VERSION, Guard, Traits
+from dcenode.models.kinetics import choose_phases
 from dcenode.models.lesion import Lesion
 from dcenode.models.methods.base import (
     Arrays,
@@ -18,7 +20,7 @@ from dcenode.models.methods.base import (
     Rows,
     UnscorableError,
 )
-from dcenode.models.model import checked_rows, row_areas
+from dcenode.models.model import checked_rows, row_areas, traits_seen_by
 from dcenode.training.cache import Cache, key_of
 from dcenode.training.cohort import Case, Cohort, Exclusion
 from dcenode.training.progress import track
@@ -32,6 +34,7 @@ class FeatureTable:
     scored: Indices  # which of the cohort's lesions have rows
     rows: Rows
     layout: SliceLayout
+    traits: Traits  # a row for each lesion
     excluded: tuple[Exclusion, ...]
     features_s: float  # when they were computed, which may have been in an earlier run
 
@@ -47,9 +50,17 @@ class FeatureTable:
     def patients(self) -> Indices:
         return self.cohort.patient_numbers[self.scored]
 
+    def guard(self, lesions: Flags) -> Guard:
+        """That of a model trained on these lesions."""
+        return Guard.fit(self.traits[lesions], self._cut_short[lesions], self.method.reads_curve)
+
+    @cached_property
+    def _cut_short(self) -> Flags:
+        return np.array([bool(choose_phases(case.lesion).too_short) for case in self.cases])
+
     @cached_property
     def fitter(self) -> FoldFitter:
-        return self.method.fold_fitter(self.rows)
+        return self.method.fold_fitter(self.rows, self.patients[self.layout.owner])
 
     @cached_property
     def key(self) -> str:
@@ -78,6 +89,7 @@ def describe_cohort(method: Method, cohort: Cohort, cache: Cache) -> FeatureTabl
         np.array(scored),
         rows=np.concatenate([entry["rows"] for entry in entries]),
         layout=SliceLayout.of([entry["areas"] for entry in entries]),
+        traits=np.array([entry["traits"] for entry in entries]),
         excluded=tuple(excluded),
         features_s=sum(float(entry["seconds"]) for entry in entries),
     )
@@ -96,7 +108,7 @@ def _require_room(method: Method, cohort: Cohort) -> None:
 
 def _rows_key(method: Method, lesion: Lesion) -> str:
     facts = [lesion.content_hash, lesion.times_s, lesion.age_years, lesion.side]
-    return key_of(versions(), method.description_key(), facts)
+    return key_of(versions(), TRAITS_VERSION, method.description_key(), facts)
 
 
 def _entry(method: Method, lesion: Lesion, cache: Cache) -> Arrays:
@@ -104,6 +116,7 @@ def _entry(method: Method, lesion: Lesion, cache: Cache) -> Arrays:
     if (entry := cache.get(key)) is None:
         start = time.perf_counter()
         rows, areas = checked_rows(method, lesion)
-        entry = {"rows": rows, "areas": areas, "seconds": np.array(time.perf_counter() - start)}
+        seconds, traits = np.array(time.perf_counter() - start), traits_seen_by(method, lesion)
+        entry = {"rows": rows, "areas": areas, "traits": traits, "seconds": seconds}
         cache.put(key, entry)
     return entry

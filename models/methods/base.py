@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -29,6 +29,12 @@ class FoldFitter(Protocol):
 
 
 @dataclass(frozen=True)
+class Reasons:
+    margin_parts: Mapping[str, float] = field(default_factory=dict)  # add up to 2 * score - 1
+    slice_scores: Mapping[int, float] = field(default_factory=dict)  # by index in the crop
+
+
+@dataclass(frozen=True)
 class Method(ABC):
     """A frozen dataclass whose fields are its settings. What it learns is plain arrays."""
 
@@ -41,6 +47,13 @@ class Method(ABC):
     inner_folds: ClassVar[int] = 5
     # A cohort with more rows is refused before any is described.
     max_rows: ClassVar[float] = math.inf
+    # If so, a model withholds on a dynamic that is cut short, unless it was trained on such.
+    reads_curve: ClassVar[bool] = False
+    # If so, the guard too judges the lesion after `motion.correct_motion`.
+    corrects_motion: ClassVar[bool] = False
+    # Evaluation tables call a lesion malignant from score 0.5 up, as the paper does. Without a
+    # cut of its own, a method is tabled at its threshold for the stated sensitivity.
+    has_own_cut: ClassVar[bool] = True
 
     @abstractmethod
     def describe(self, lesion: Lesion) -> Rows:
@@ -53,6 +66,16 @@ class Method(ABC):
     @abstractmethod
     def scorer(self, state: Arrays) -> Scorer:
         """Turns what `fit` returned into a function from rows to 0..1, malignant from 0.5 up."""
+
+    def fit_by_patient(self, rows: Rows, malignant: Flags, patients: Indices, seed: int) -> Arrays:
+        """Override it if the fit has inner folds, which must keep each patient whole."""
+        return self.fit(rows, malignant, seed)
+
+    def explain(self, state: Arrays, lesion: Lesion, rows: Rows) -> Reasons:
+        return Reasons()
+
+    def branch_weights(self, state: Arrays) -> dict[str, float]:
+        return {}
 
     @property
     def backbone_name(self) -> str | None:
@@ -83,18 +106,19 @@ class Method(ABC):
         """Methods with equal keys share cached rows."""
         return [self.name, self.version, self.settings()]
 
-    def fold_fitter(self, rows: Rows) -> FoldFitter:
+    def fold_fitter(self, rows: Rows, patients: Indices) -> FoldFitter:
         """Override it to share work between folds. That work must not involve a label."""
-        return _Refit(self, rows)
+        return _Refit(self, rows, patients)
 
 
 @dataclass(frozen=True, eq=False)
 class _Refit:
     method: Method
     rows: Rows
+    patients: Indices
 
     def __call__(self, train: Indices, malignant: Flags, test: Indices, seed: int) -> Scores:
-        state = self.method.fit(self.rows[train], malignant, seed)
+        state = self.method.fit_by_patient(self.rows[train], malignant, self.patients[train], seed)
         return self.method.scorer(state)(self.rows[test])
 
 

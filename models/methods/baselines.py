@@ -16,6 +16,8 @@ from dcenode.models.methods.base import Arrays, Flags, Method, Rows, Scorer
 from dcenode.models.methods.curves import usable_phases
 from dcenode.models.methods.heads import fit_logistic, logistic_scores
 
+CURVE_FEATURES = 4 + len(CURVE_TYPES)
+
 
 @dataclass(frozen=True)
 class _Logistic(Method):
@@ -39,6 +41,7 @@ class Size(_Logistic):
 @dataclass(frozen=True)
 class CurveFeatures(_Logistic):
     name = "kinetics"
+    reads_curve = True
 
     def describe(self, lesion: Lesion) -> Rows:
         phases = usable_phases(lesion)

@@ -1,4 +1,4 @@
-"""What the paper's three CNN methods share: a backbone that reads tiles."""
+"""What the methods with a network share: a backbone that reads tiles."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -11,18 +11,12 @@ from dcenode.models.tiles import paper_tiles
 
 
 @dataclass(frozen=True)
-class CnnMethod(Method):
-    per_slice = True
-
+class BackboneMethod(Method):
     backbone: Backbone
-    tile_scale: float = 1.1
 
     @property
     def backbone_name(self) -> str:
         return self.backbone.name
-
-    def tiles(self, lesion: Lesion) -> Rows:
-        return paper_tiles(lesion, self.tile_scale, self.backbone.input_px)
 
     def settings(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -31,3 +25,15 @@ class CnnMethod(Method):
     @classmethod
     def restore(cls, settings: Mapping[str, Any], assets: Arrays) -> Self:
         return cls(**{**settings, "backbone": Backbone.restore(settings["backbone"], assets)})
+
+
+@dataclass(frozen=True)
+class CnnMethod(BackboneMethod):
+    """The paper's three, which score each slice of one phase."""
+
+    per_slice = True
+
+    tile_scale: float = 1.1
+
+    def tiles(self, lesion: Lesion) -> Rows:
+        return paper_tiles(lesion, self.tile_scale, self.backbone.input_px)

@@ -7,7 +7,7 @@ from torch import nn
 
 from dcenode.models.backbones import on_best_device
 from dcenode.models.lesion import Lesion
-from dcenode.models.methods.base import Arrays, Flags, FoldFitter, Rows, Scorer
+from dcenode.models.methods.base import Arrays, Flags, FoldFitter, Indices, Rows, Scorer
 from dcenode.models.methods.cnn import CnnMethod
 from dcenode.models.methods.svm import SharedKernel, fit_svm, kernel, svm_scores
 
@@ -43,5 +43,5 @@ class CnnSvm(CnnMethod):
     def assets(self) -> Arrays:
         return self.backbone.weights
 
-    def fold_fitter(self, rows: Rows) -> FoldFitter:
+    def fold_fitter(self, rows: Rows, patients: Indices) -> FoldFitter:
         return SharedKernel(kernel(rows, rows, self.degree), self.c)

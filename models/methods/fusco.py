@@ -19,6 +19,7 @@ _DYNAMICS, _SHAPE = slice(0, 3), slice(3, None)
 @dataclass(frozen=True)
 class Fusco(Method):
     name = "fusco"
+    reads_curve = True
 
     dynamics_weight: float = 0.5
     min_leaf: int = 5

@@ -27,6 +27,7 @@ _MOST_CLUSTERED_VOXELS = 2_000
 @dataclass(frozen=True)
 class Glasser(Method):
     name = "glasser"
+    reads_curve = True
 
     min_cluster_voxels: int = 5
     min_leaf: int = 5

@@ -17,25 +17,25 @@ _LEAST_SPREAD = 1e-6
 
 
 def fit_logistic(rows: Rows, malignant: Flags, c: float) -> Arrays:
-    scale = _fit_scale(rows)
+    scale = fit_scale(rows)
     head = LogisticRegression(C=c, solver="newton-cholesky")
-    head.fit(_scaled(scale, rows), malignant, sample_weight=balanced_weights(malignant))
+    head.fit(scaled(scale, rows), malignant, sample_weight=balanced_weights(malignant))
     return {"coefficients": head.coef_[0], "intercept": head.intercept_, **scale}
 
 
 def logistic_scores(state: Arrays, rows: Rows) -> Scores:
-    return np.asarray(expit(_scaled(state, rows) @ state["coefficients"] + state["intercept"]))
+    return np.asarray(expit(scaled(state, rows) @ state["coefficients"] + state["intercept"]))
 
 
 def fit_bayes(rows: Rows, malignant: Flags) -> Arrays:
     """Gaussian naive Bayes with equal priors."""
-    scale = _fit_scale(rows)
-    head = GaussianNB().fit(_scaled(scale, rows), malignant)
+    scale = fit_scale(rows)
+    head = GaussianNB().fit(scaled(scale, rows), malignant)
     return {"means": head.theta_, "variances": head.var_ + _LEAST_SPREAD, **scale}
 
 
 def bayes_scores(state: Arrays, rows: Rows) -> Scores:
-    offsets = _scaled(state, rows)[:, None] - state["means"]
+    offsets = scaled(state, rows)[:, None] - state["means"]
     surprise = (offsets**2 / state["variances"] + np.log(state["variances"])).sum(axis=2) / 2
     return np.asarray(expit(surprise[:, 0] - surprise[:, 1]))
 
@@ -79,10 +79,10 @@ def tree_scores(state: Arrays, rows: Rows) -> Scores:
     return np.asarray(state["malignant_share"][nodes].mean(axis=1))
 
 
-def _fit_scale(rows: Rows) -> Arrays:
+def fit_scale(rows: Rows) -> Arrays:
     spread = rows.std(axis=0)
     return {"centre": rows.mean(axis=0), "spread": np.where(spread > _LEAST_SPREAD, spread, 1)}
 
 
-def _scaled(scale: Arrays, rows: Rows) -> Rows:
+def scaled(scale: Arrays, rows: Rows) -> Rows:
     return np.asarray((rows - scale["centre"]) / scale["spread"])

@@ -21,6 +21,7 @@ _PLANES = ((_Y, _X), (_TIME, _X), (_TIME, _Y))
 @dataclass(frozen=True)
 class LbpTop(Method):
     name = "lbp-top"
+    reads_curve = True
     per_slice = True
 
     trees: int = 10

@@ -10,14 +10,18 @@ from dcenode.models.errors import InputError
 if TYPE_CHECKING:
     from dcenode.models.methods.base import Method
 
-DEFAULT_METHOD = "cnn-svm"
-DEFAULT_BACKBONE = "resnet18.a1_in1k"
+DEFAULT_METHOD = "fusion"
+DEFAULT_BACKBONE = "resnet18.a1_in1k"  # of the paper's networks
+FUSION_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+DEFAULT_SENSITIVITY = 0.95
 COMBINERS = ("majority", "weighted", "area", "naive-bayes", "max-prob", "biggest")
 DEFAULT_COMBINER = "biggest"
 TRAINED_NETWORKS = ("cnn-finetune", "cnn-scratch")
 
+_FUSION_INPUT_PX = 112
 _ENTRY_POINT_GROUP = "dcenode.methods"
 _OWN_METHODS = {
+    "fusion": "fusion:Fusion",
     "cnn-svm": "cnn_svm:CnnSvm",
     "cnn-finetune": "cnn_trained:CnnFinetune",
     "cnn-scratch": "cnn_trained:CnnScratch",
@@ -32,9 +36,9 @@ METHODS = tuple(_OWN_METHODS)
 
 @dataclass(frozen=True)
 class NetworkOptions:
-    """What the user may set for the CNN methods. None keeps the paper's setting."""
+    """What the user may set for the methods with a network. None keeps the method's own."""
 
-    backbone: str = DEFAULT_BACKBONE
+    backbone: str | None = None
     weights: Path | None = None
     input_px: int | None = None
     network_input_px: int | None = None  # for the trained networks alone
@@ -60,19 +64,20 @@ def method_class(name: str) -> "type[Method]":
 
 def build_method(name: str, options: NetworkOptions) -> "Method":
     kind = method_class(name)
-    if name != "cnn-svm" and name not in TRAINED_NETWORKS:
+    if name not in ("fusion", "cnn-svm", *TRAINED_NETWORKS):
         return kind()
 
     from dcenode.models.backbones import architecture, pretrained
 
-    input_px = options.input_px
+    backbone = options.backbone or (FUSION_BACKBONE if name == "fusion" else DEFAULT_BACKBONE)
+    input_px = options.input_px or (_FUSION_INPUT_PX if name == "fusion" else None)
     settings: dict[str, object] = {}
     if name in TRAINED_NETWORKS:
         input_px = options.network_input_px or input_px
         given = {"epochs": options.epochs, "learning_rate": options.learning_rate}
         settings = {key: value for key, value in given.items() if value is not None}
     if name == "cnn-scratch":
-        settings["backbone"] = architecture(options.backbone, input_px)
+        settings["backbone"] = architecture(backbone, input_px)
     else:
-        settings["backbone"] = pretrained(options.backbone, input_px, options.weights)
+        settings["backbone"] = pretrained(backbone, input_px, options.weights)
     return kind(**settings)

@@ -62,12 +62,13 @@ def test_calibration_finds_the_sigmoid_that_drew_the_labels(scale):
 
 @pytest.mark.parametrize("combiner", COMBINERS)
 @pytest.mark.parametrize("backwards", [False, True])
-def test_the_threshold_gives_the_combiners_own_class(combiner, backwards):
+def test_the_threshold_catches_the_cancers_asked_for(combiner, backwards):
     random = np.random.default_rng(1)
     layout = SliceLayout.of([random.uniform(1, 9, 3) for _ in range(40)])
     malignant = np.arange(40) < 25
     scores = 0.4 * (malignant != backwards)[layout.owner] + random.uniform(0, 0.6, 120)
-    decision = Decision.fit(combiner, scores, layout, malignant)
-    margins = decision.margins(scores, layout)
-    assert 0 < (margins >= 0).sum() < 40
-    assert ((decision.probabilities(margins) >= decision.threshold) == (margins >= 0)).all()
+    decision = Decision.fit(combiner, scores, layout, malignant, sensitivity=0.8)
+    probabilities = decision.probabilities(decision.margins(scores, layout))
+    cancers = np.sort(probabilities[malignant])
+    assert decision.slope > 0
+    assert cancers[4] <= decision.threshold <= cancers[5]  # a fifth of 25 + 1 lie below it

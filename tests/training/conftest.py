@@ -5,6 +5,7 @@ import pytest
 from dcenode.models.methods.registry import NetworkOptions, build_method
 from dcenode.training.cohort import Case, Cohort
 from dcenode.training.phantom.cohort import make_cohort
+from dcenode.training.phantom.lesion_spec import TRAITS
 from dcenode.training.phantom.protocol import TINY
 
 
@@ -13,11 +14,11 @@ def phantom_cohort():
     """Gives a cohort of that many phantoms, in memory."""
 
     @cache
-    def make(patients):
+    def make(patients, differ_in=TRAITS):
         return Cohort(
             tuple(
                 Case(patient.patient_id, truth.name, crop, truth.label == "malignant")
-                for patient in make_cohort(patients, seed=0, protocol=TINY)
+                for patient in make_cohort(patients, seed=0, protocol=TINY, differ_in=differ_in)
                 for truth, crop in zip(patient.lesions, patient.crops(), strict=True)
             )
         )

@@ -117,15 +117,15 @@ def test_rois_that_say_nothing_give_no_cohort(images):
 def test_training_on_the_layout_of_advanced_mri_breast_lesions(tmp_path, dcenode):
     protocol = replace(TINY, orientation=SMALL_AXIAL.orientation, times_s=SMALL_AXIAL.times_s)
     folder = tmp_path / "ambl"
-    write_cohort(folder, 6, 0, protocol, LAYOUTS["ambl"]).unlink()
+    write_cohort(folder, 10, 0, protocol, LAYOUTS["ambl"]).unlink()
     assert labels_by_size(cohort_from_rois(folder)) == true_labels_by_size(
-        *make_cohort(6, 0, protocol)
+        *make_cohort(10, 0, protocol)
     )
     done = dcenode(
         "train", folder, "--labels-from-roi", "--method", "fusco", "--out", tmp_path / "m"
     )
-    assert "Read 'Mass' / 'Tumor' as malignant: 6 lesions" in done.stderr
-    assert "fusco on 10 lesions of 6 patients" in done.stdout
+    assert "Read 'Mass' / 'Tumor' as malignant: 10 lesions" in done.stderr
+    assert "fusco on 16 lesions of 10 patients" in done.stdout
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from dataclasses import replace
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from dcenode.models.methods.registry import COMBINERS, METHODS
+from dcenode.models.card import Estimate
+from dcenode.models.methods.registry import COMBINERS, FUSION_BACKBONE, METHODS
 from dcenode.models.model_file import load_model
 from dcenode.models.prediction import Prediction
 from dcenode.node.dicom.nifti import load_nifti
@@ -19,7 +20,6 @@ from dcenode.training.evaluation.experiment import Experiment
 from dcenode.training.evaluation.output import write_outputs
 from dcenode.training.evaluation.results import Difference
 from dcenode.training.evaluation.run import evaluate
-from dcenode.training.evaluation.statistics import Estimate
 from dcenode.training.evaluation.summary import Finding, summarise, with_interval
 from dcenode.training.evaluation.terminal import print_summary
 from dcenode.training.phantom.cohort import write_cohort
@@ -50,7 +50,7 @@ def read_predictions(folder):
 def test_the_paper_run_holds_every_method_combiner_and_figure(paper_run):
     done, out, record = paper_run
     rows = record["rows"]
-    assert {row["method"] for row in rows} == set(METHODS)
+    assert {row["method"] for row in rows} == set(METHODS) - {"fusion"}
     for method in ("cnn-svm", "cnn-finetune", "cnn-scratch", "lbp-top"):
         assert {row["combiner"] for row in rows if row["method"] == method} == set(COMBINERS)
     assert {(row["cv"], row["leaky"]) for row in rows if row["method"] == "cnn-svm"} == {
@@ -148,24 +148,35 @@ def test_mistakes_give_one_line(dcenode, tmp_path, arguments, cause):
 def test_the_commands_import_nothing_heavy_before_they_run():
     code = (
         "import sys, dcenode.training.cli.train, dcenode.training.cli.evaluate;"
+        "import dcenode.training.cli.model;"
         "print(*{'numpy', 'torch', 'pydicom'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
-def test_the_papers_recipe_on_real_patients(real_data, dcenode, tmp_path):
+def test_fusion_and_the_papers_recipe_on_real_patients(real_data, dcenode, tmp_path):
     folder = real_data("breastdm")
     shared = (folder / "labels.csv", "--cache", tmp_path / "cache")
-    dcenode("evaluate", *shared, "--jobs", 1, "--out", tmp_path)
-    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
-    auc = {(row["method"], row["combiner"]): row["auc"] for row in rows}
+    methods = "--method", "fusion", "--method", "cnn-svm"
+    dcenode("evaluate", *shared, *methods, "--jobs", 1, "--out", tmp_path)
+    record = json.loads((tmp_path / "results.json").read_text())
+    auc = {(row["method"], row["combiner"]): row["auc"] for row in record["rows"]}
     # An independent implementation measured 0.79, 0.82 and 0.79.
     assert auc["cnn-svm", "biggest"] == pytest.approx(0.79, abs=0.04)
     assert auc["cnn-svm", "area"] == pytest.approx(0.82, abs=0.04)
     assert auc["size", None] == pytest.approx(0.79, abs=0.01)
 
+    fusion, operating = record["rows"][0], record["rows"][0]["at_threshold"]
+    assert auc["fusion", None] >= 0.90
+    gains = [pair for pair in record["differences"] if pair["first"]["method"] == "fusion"]
+    assert [pair["auc_ci"][0] > 0 for pair in gains] == [True] * 3
+    assert fusion["sensitivity"] == operating["sensitivity"] == pytest.approx(0.95, abs=0.05)
+    assert fusion["specificity"] >= 0.40
+    assert operating["calibration_slope_ci"][0] < 1 < operating["calibration_slope_ci"][1]
+    assert operating["withheld_share"] <= 0.03
+
     dcenode("train", *shared, "--out", tmp_path / "model")
     model = load_model(tmp_path / "model")
-    assert (model.identity.method, model.identity.backbone) == ("cnn-svm", "resnet18.a1_in1k")
+    assert (model.identity.method, model.identity.backbone) == ("fusion", FUSION_BACKBONE)
     lesion = load_nifti(folder / "P002/dce.nii.gz", folder / "P002/mask.nii.gz")
     assert isinstance(model.predict(lesion), Prediction)

@@ -87,7 +87,7 @@ def test_too_many_slices_are_refused_before_any_is_described(cohort, quick_metho
 
 
 def test_worker_processes_give_the_same_scores(cohort, quick_method, monkeypatch):
-    experiments = [Experiment(quick_method(name)) for name in ("cnn-svm", "lbp-top")]
+    experiments = [Experiment(quick_method(name)) for name in ("fusion", "cnn-svm", "lbp-top")]
     expected = scores(evaluate(cohort, experiments))
     monkeypatch.setattr(workers, "_WORTH_PROCESSES_S", 0)
     fits_here = counting(monkeypatch, LbpTop, "fit")

@@ -12,8 +12,7 @@ from dcenode.training.evaluation import batches
 from dcenode.training.evaluation.experiment import Experiment
 from dcenode.training.evaluation.run import evaluate
 from dcenode.training.features import describe_cohort
-from dcenode.training.fitting import each_fold, held_out_scores
-from dcenode.training.folds import patient_folds
+from dcenode.training.folds import each_fold, held_out_scores, patient_folds
 
 
 def relabelled(cohort, labels):
@@ -30,7 +29,10 @@ def changed_by_relabelling(cohort, experiment, monkeypatch):
     monkeypatch.setattr(batches, "split", lambda *_: folds)
     before, after = (
         np.nan_to_num(
-            [[row.margins, row.probabilities] for row in evaluate(one, [experiment]).rows]
+            [
+                [row.margins, row.probabilities, row.thresholds]
+                for row in evaluate(one, [experiment]).rows
+            ]
         )
         for one in (cohort, relabelled(cohort, cohort.labels ^ hers))
     )

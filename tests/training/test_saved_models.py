@@ -40,7 +40,10 @@ def model_path(cohort, quick_method, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "combiner"),
-    [*((name, "weighted") for name in METHODS[1:]), *(("cnn-svm", each) for each in COMBINERS)],
+    [
+        *((name, "weighted") for name in METHODS if name != "cnn-svm"),
+        *(("cnn-svm", each) for each in COMBINERS),
+    ],
 )
 def test_a_saved_model_scores_as_the_one_in_memory(
     name, combiner, phantom_cohort, quick_method, tmp_path
@@ -57,14 +60,17 @@ def test_a_saved_model_scores_as_the_one_in_memory(
     assert loaded.identity.combiner == (combiner if model.method.per_slice else None)
 
 
-@pytest.mark.parametrize("name", ["cnn-svm", "lbp-top", "glasser"])
+@pytest.mark.parametrize("name", ["fusion", "cnn-svm", "lbp-top", "glasser"])
 def test_evaluation_scores_a_patient_as_a_model_trained_without_her_would(
-    name, cohort, quick_method
+    name, phantom_cohort, quick_method
 ):
+    cohort = phantom_cohort(16)
     method, her = quick_method(name), cohort.cases[0]
     others = Cohort(tuple(case for case in cohort.cases if case.patient != her.patient))
     (row,) = evaluate(cohort, [Experiment(method)]).headline("biggest")
-    served = trained(method, others).predict(her.lesion)
+    model = trained(method, others)
+    served = model.predict(her.lesion)
+    assert model.decision.threshold == pytest.approx(row.thresholds[0], abs=1e-4)
     assert served.probability == pytest.approx(row.probabilities[0], abs=1e-4)
 
 
@@ -107,7 +113,7 @@ def test_too_few_phases_are_excluded_in_training_and_withheld_in_serving(cohort,
 
 def test_one_class_cannot_be_trained_on(cohort, quick_method):
     malignant = Cohort(tuple(case for case in cohort.cases if case.malignant))
-    with pytest.raises(InputError, match="benign lesions from at least 2 patients"):
+    with pytest.raises(InputError, match="benign lesions from at least 5 patients"):
         trained(quick_method("size"), malignant)
 
 

@@ -7,13 +7,28 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from dcenode.models.errors import InputError
-from dcenode.models.methods.registry import COMBINERS, DEFAULT_COMBINER
+from dcenode.models.methods.registry import (
+    COMBINERS,
+    DEFAULT_BACKBONE,
+    DEFAULT_COMBINER,
+    DEFAULT_SENSITIVITY,
+)
 
 if TYPE_CHECKING:
     from dcenode.training.cohort import Cohort, Exclusion
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 INPUT_PX = click.IntRange(32, 1024)
+
+
+def _sensitivity(text: str) -> float:
+    value = float(text.removesuffix("%"))
+    share = value / 100 if value > 1 else value
+    if not 0.5 <= share < 1:
+        raise ValueError(f"{text} is not from 0.5 up to, and short of, 1 (or 50 to 100)")
+    return share
+
+
 _OPTIONS = (
     click.argument("labels", type=click.Path(path_type=Path), required=False),
     click.option(
@@ -32,7 +47,10 @@ _OPTIONS = (
         type=click.Path(path_type=Path),
         help="The node's settings file, for its [selection] of series and ROIs.",
     ),
-    click.option("--backbone", help="alexnet or a timm name.  [default: resnet18.a1_in1k]"),
+    click.option(
+        "--backbone",
+        help=f"alexnet or a timm name.  [default: DINOv2 for fusion, else {DEFAULT_BACKBONE}]",
+    ),
     click.option(
         "--weights",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -45,7 +63,11 @@ _OPTIONS = (
         show_default=True,
         help="How slice scores become the lesion's answer.",
     ),
-    click.option("--input-px", type=INPUT_PX, help="Network input.  [default: the backbone's]"),
+    click.option(
+        "--input-px",
+        type=INPUT_PX,
+        help="Network input.  [default: 112 for fusion, else the backbone's]",
+    ),
     click.option(
         "--epochs",
         type=click.IntRange(1),
@@ -55,6 +77,14 @@ _OPTIONS = (
         "--learning-rate",
         type=click.FloatRange(0, 10, min_open=True),
         help="For cnn-finetune and cnn-scratch.  [default: 1e-5 and 1e-2]",
+    ),
+    click.option(
+        "--sensitivity",
+        type=_sensitivity,
+        metavar="SHARE",
+        default=str(DEFAULT_SENSITIVITY),
+        show_default=True,
+        help="The share of cancers that the threshold is set to catch, as 0.9 or 90.",
     ),
     click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
 )

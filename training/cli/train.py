@@ -7,7 +7,6 @@ import click
 from dcenode.models.errors import InputError
 from dcenode.models.files import require_writable
 from dcenode.models.methods.registry import (
-    DEFAULT_BACKBONE,
     DEFAULT_METHOD,
     METHODS,
     NetworkOptions,
@@ -50,6 +49,7 @@ def train(
     input_px: int | None,
     epochs: int | None,
     learning_rate: float | None,
+    sensitivity: float,
     seed: int,
     cache: Path | None,
 ) -> None:
@@ -62,28 +62,28 @@ def train(
 
     from dcenode.models.model_file import save_model
     from dcenode.training.cache import Cache
+    from dcenode.training.evaluation.summary import with_interval
     from dcenode.training.features import describe_cohort
     from dcenode.training.fitting import train_model
+    from dcenode.training.folds import require_calibratable
+    from dcenode.training.model_card import cautions, threshold_text
     from dcenode.training.progress import showing_epochs
 
+    require_calibratable(cohort.patient_numbers, cohort.labels)  # before the slow part
     options = NetworkOptions(
-        backbone or DEFAULT_BACKBONE, weights, input_px, epochs=epochs, learning_rate=learning_rate
+        backbone, weights, input_px, epochs=epochs, learning_rate=learning_rate
     )
     table = describe_cohort(build_method(method, options), cohort, Cache(cache))
     say_excluded(table.excluded)
     with showing_epochs():
-        model = train_model(table, combiner, seed)
+        model = train_model(table, combiner, seed, sensitivity)
     save_model(model, out)
 
     trained_on = model.trained_on
     click.echo(
         f"Wrote {out}: {method} on {len(table.cases)} lesions of {trained_on.patients} patients. "
-        f"AUC {trained_on.held_out_auc:.2f} on held-out patients; "
-        f"malignant from probability {model.decision.threshold:.2f} up."
+        f"AUC {with_interval(trained_on.validation.auc)} on held-out patients; "
+        f"{threshold_text(model)}."
     )
-    if trained_on.held_out_auc <= 0.5:
-        click.echo("That is no better than chance: do not rely on this model's answers.")
-    if trained_on.phantom:
-        click.echo(
-            "It was trained on phantoms: that AUC proves no accuracy, and it scores no patient."
-        )
+    for caution in cautions(model):
+        click.echo(caution)

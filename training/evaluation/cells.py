@@ -1,7 +1,7 @@
 """The text of a results table, the same in the terminal and in the report."""
 
 from dcenode.training.evaluation.results import Row
-from dcenode.training.evaluation.summary import Table, with_interval
+from dcenode.training.evaluation.summary import Table, in_percent, with_interval
 
 TEXT_COLUMNS = 3
 _PERCENTAGES = {
@@ -41,3 +41,18 @@ def cells(table: Table, row: Row) -> list[str]:
         *slices,
         f"{row.training_s:.3f}" if row.training_s < 1 else f"{row.training_s:.0f}",
     ]
+
+
+def operating_cells(row: Row) -> dict[str, str]:
+    """By the column's title."""
+    operating = row.operating
+    assert operating
+    slope = operating.calibration_slope
+    return {
+        "Method": row.method,
+        "SEN (95 % CI)": in_percent(operating.sensitivity),
+        "SPE (95 % CI)": in_percent(operating.specificity),
+        "Calibration slope": with_interval(slope) if slope else "none",
+        "Brier": f"{operating.brier_score:.3f}",
+        "Withheld": str(row.withheld.sum()),
+    }

@@ -11,10 +11,10 @@ from dcenode.models.decision import Decision
 from dcenode.models.methods.base import Arrays, Flags, FoldFitter, Indices, Scores
 from dcenode.models.methods.registry import COMBINERS
 from dcenode.training.features import FeatureTable
-from dcenode.training.fitting import each_fold, held_out_scores
-from dcenode.training.folds import patient_folds, require_both_classes
+from dcenode.training.folds import each_fold, held_out_scores, patient_folds, require_both_classes
 
 LOPO, PATIENT_KFOLD, SLICE_KFOLD = "lopo", "patient-kfold", "slice-kfold"
+OTHER_PATIENTS = "other-patients"  # no split: a model that was trained elsewhere
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,9 @@ class Outcome:
     row_scores: Scores
     margins: dict[str | None, Scores]
     probabilities: dict[str | None, Scores]  # NaN where patients were not held out
+    thresholds: dict[str | None, Scores]  # likewise
+    sensitivity: float  # that the thresholds were set for
+    withheld: Flags  # by the guard of the lesion's fold
     training_s: float  # of one fit, on average
 
 
@@ -74,11 +77,15 @@ def run_fold(fitter: FoldFitter, fold: Fold) -> Arrays:
     return result
 
 
-def join_folds(table: FeatureTable, folds: Sequence[Fold], results: Sequence[Arrays]) -> Outcome:
+def join_folds(
+    table: FeatureTable, folds: Sequence[Fold], results: Sequence[Arrays], sensitivity: float
+) -> Outcome:
     layout, malignant = table.layout, table.malignant
     combiners: Sequence[str | None] = COMBINERS if table.method.per_slice else [None]
-    margins = {combiner: np.full(len(malignant), np.nan) for combiner in combiners}
-    probabilities = {combiner: np.full(len(malignant), np.nan) for combiner in combiners}
+    margins, probabilities, thresholds = (
+        {combiner: np.full(len(malignant), np.nan) for combiner in combiners} for _ in range(3)
+    )
+    withheld, cases = np.zeros_like(malignant), table.cases
     row_scores = np.empty(len(layout.owner))
     for fold, result in zip(folds, results, strict=True):
         row_scores[fold.test] = result["scores"]
@@ -87,12 +94,20 @@ def join_folds(table: FeatureTable, folds: Sequence[Fold], results: Sequence[Arr
         tested = np.isin(np.arange(len(malignant)), layout.owner[fold.test])
         train_layout, test_layout = layout.select(~tested), layout.select(tested)
         for combiner in combiners:
-            decision = Decision.fit(combiner, result["held_out"], train_layout, malignant[~tested])
+            decision = Decision.fit(
+                combiner, result["held_out"], train_layout, malignant[~tested], sensitivity
+            )
             found = decision.margins(result["scores"], test_layout)
             margins[combiner][tested] = found
             probabilities[combiner][tested] = decision.probabilities(found)
+            thresholds[combiner][tested] = decision.threshold
+        guard = table.guard(~tested)
+        for index in np.flatnonzero(tested):
+            withheld[index] = bool(guard.objection(cases[index].lesion, table.traits[index]))
     if folds[0].inner is None:
         rates = SliceRates.measure(row_scores, layout, malignant)
         margins = {name: combine(name, row_scores, layout, rates) for name in combiners}
     training_s = float(np.mean([result["seconds"] for result in results]))
-    return Outcome(row_scores, margins, probabilities, training_s)
+    return Outcome(
+        row_scores, margins, probabilities, thresholds, sensitivity, withheld, training_s
+    )

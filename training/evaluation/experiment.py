@@ -9,7 +9,12 @@ from dcenode.models.methods.registry import (
     NetworkOptions,
     build_method,
 )
-from dcenode.training.evaluation.cross_validation import LOPO, PATIENT_KFOLD, SLICE_KFOLD
+from dcenode.training.evaluation.cross_validation import (
+    LOPO,
+    OTHER_PATIENTS,
+    PATIENT_KFOLD,
+    SLICE_KFOLD,
+)
 
 BASELINES = ("size", "kinetics")
 PAPER_CNNS = ("cnn-svm", *TRAINED_NETWORKS)
@@ -34,6 +39,7 @@ class Experiment:
     def validation(self) -> str:
         return {
             LOPO: "LOPO",
+            OTHER_PATIENTS: "trained model",
             PATIENT_KFOLD: f"patient {self.folds}-fold",
             SLICE_KFOLD: f"slice {self.folds}-fold, LEAKY",
         }[self.cv]
@@ -59,12 +65,19 @@ class Experiment:
 def plan(
     names: Iterable[str], options: NetworkOptions, cv: str, network_cv: str, folds: int
 ) -> list[Experiment]:
-    """The named methods, then the baselines."""
+    """The named methods, then the baselines.
+
+    Beside one of the paper's networks, the options are that network's and `fusion` keeps its own.
+    """
+    names = list(dict.fromkeys([*names, *BASELINES]))
+    own = {"fusion": NetworkOptions()} if set(names) & set(PAPER_CNNS) else {}
     return [
         Experiment(
-            build_method(name, options), network_cv if name in TRAINED_NETWORKS else cv, folds
+            build_method(name, own.get(name, options)),
+            network_cv if name in TRAINED_NETWORKS else cv,
+            folds,
         )
-        for name in dict.fromkeys([*names, *BASELINES])
+        for name in names
     ]
 
 

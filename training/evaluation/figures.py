@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.stats import binomtest
 from sklearn.metrics import roc_curve
 
 from dcenode.models.crop import bounding_box
@@ -19,6 +20,7 @@ from dcenode.training.evaluation.experiment import BASELINES
 from dcenode.training.evaluation.results import Row
 
 _MARGIN_PX = 6
+_LESIONS_A_GROUP = 20
 
 
 def roc_figure(rows: Sequence[Row], malignant: Flags) -> str:
@@ -31,6 +33,29 @@ def roc_figure(rows: Sequence[Row], malignant: Flags) -> str:
         style = "--" if row.method in BASELINES else "-"
         axes.plot(false_rate, true_rate, style, linewidth=1.3, label=label)
     axes.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
+    axes.legend(loc="lower left", bbox_to_anchor=(1.02, 0), frameon=False)
+    return _embedded(figure, "svg")
+
+
+def calibration_figure(row: Row, malignant: Flags) -> str:
+    """The share of cancers in groups of like probability, over every lesion's probability."""
+    probabilities, truth = row.probabilities[row.scored], malignant[row.scored]
+    figure = Figure(figsize=(7.5, 4.4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="0.8", linewidth=0.8, label="perfect calibration")
+    count = np.clip(len(truth) // _LESIONS_A_GROUP, 2, 10)
+    groups = np.array_split(probabilities.argsort(kind="stable"), count)
+    means = [probabilities[group].mean() for group in groups]
+    tests = [binomtest(int(truth[group].sum()), len(group)) for group in groups]
+    axes.vlines(means, *np.transpose([test.proportion_ci(method="wilson") for test in tests]), lw=1)
+    axes.plot(means, [test.statistic for test in tests], "o-", linewidth=1.3, label=row.method)
+    for label, members, height in (("malignant", truth, 1.05), ("benign", ~truth, -0.05)):
+        colour = "#b91c1c" if label == "malignant" else "0.3"
+        ticks = probabilities[members], np.full(members.sum(), height)
+        axes.plot(*ticks, "|", color=colour, alpha=0.6, label=f"{label} lesions")
+    threshold = float(np.median(row.thresholds[row.scored]))
+    axes.axvline(threshold, color="0.4", linestyle=":", label=f"threshold, {threshold:.2f}")
+    axes.set(xlabel="Probability of malignancy", ylabel="Share that is malignant", aspect="equal")
     axes.legend(loc="lower left", bbox_to_anchor=(1.02, 0), frameon=False)
     return _embedded(figure, "svg")
 

@@ -44,6 +44,9 @@ def html_report(summary: Summary, record: dict[str, Any]) -> str:
             if pair.first is lead and pair.second.method in BASELINES
         ],
         roc=figures.roc_figure(summary.headline, results.cohort.labels),
+        calibration=figures.calibration_figure(lead, results.cohort.labels)
+        if lead.operating
+        else None,
         losses=figures.loss_figure(results.loss_curves) if results.loss_curves else None,
         wrong_labels=results.cohort.labels[_wrong(results, lead)].tolist(),
         mistakes=_worst_mistakes(results, lead),
@@ -55,13 +58,14 @@ def html_report(summary: Summary, record: dict[str, Any]) -> str:
 
 
 def _wrong(results: Results, row: Row) -> Flags:
-    return np.asarray(row.scored & ((row.margins >= 0) != results.cohort.labels))
+    return np.asarray(row.scored & (row.called != results.cohort.labels))
 
 
 def _worst_mistakes(results: Results, row: Row) -> list[_Mistake]:
     """The most confident misses, then the most confident false alarms."""
     wrong = _wrong(results, row)
-    by_confidence = np.argsort(-np.abs(row.margins), kind="stable")
+    rightness = np.where(results.cohort.labels, row.margins, -row.margins)
+    by_confidence = np.argsort(rightness, kind="stable")
     mistakes = []
     for kind in (wrong & results.cohort.labels, wrong & ~results.cohort.labels):
         for index in by_confidence[kind[by_confidence]][:_ERRORS_A_CLASS]:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
-from dcenode.training.evaluation.cross_validation import LOPO
+from dcenode.models.card import Estimate, Operating
+from dcenode.training.evaluation.cross_validation import LOPO, OTHER_PATIENTS
 from dcenode.training.evaluation.results import Difference, Results, Row
-from dcenode.training.evaluation.statistics import RESAMPLES, Estimate
+from dcenode.training.evaluation.statistics import RESAMPLES
 from dcenode.training.evaluation.summary import Summary
 from dcenode.training.versions import versions
 
@@ -29,6 +30,8 @@ _CSV_COLUMNS = (
         "score",
         "prediction",
         "probability",
+        "threshold",
+        "withheld",
     ),
 )
 
@@ -43,6 +46,8 @@ def results_record(summary: Summary, command: str) -> dict[str, Any]:
             "malignant": cohort.malignant,
             "phantom": cohort.phantom,
         },
+        "model": asdict(results.model.identity) if results.model else None,
+        "overlapping_patients": results.overlapping_patients,
         "notices": summary.notices,
         "rows": [_row(row) for row in results.rows],
         "differences": [_difference(difference) for difference in summary.differences],
@@ -73,7 +78,7 @@ def predictions_csv(results: Results) -> str:
         method = [*_identity(row).values(), "yes" if row.experiment.leaky else "no"]
         for index in np.flatnonzero(row.scored):
             case, margin = results.cohort.cases[index], float(row.margins[index])
-            probability = float(row.probabilities[index])
+            calibrated = float(row.probabilities[index]), float(row.thresholds[index])
             writer.writerow(
                 [
                     *map(_inert, (case.patient, case.study, case.name)),
@@ -81,8 +86,9 @@ def predictions_csv(results: Results) -> str:
                     label_name(case.malignant),
                     *method,
                     margin,
-                    label_name(margin >= 0),
-                    None if math.isnan(probability) else probability,
+                    label_name(row.called[index]),
+                    *(None if math.isnan(value) else value for value in calibrated),
+                    "yes" if row.withheld[index] else "no",
                 ]
             )
     return text.getvalue()
@@ -103,7 +109,7 @@ def _identity(row: Row) -> dict[str, str | int | None]:
         "backbone": row.experiment.method.backbone_name,
         "combiner": row.combiner,
         "cv": row.experiment.cv,
-        "folds": None if row.experiment.cv == LOPO else row.experiment.folds,
+        "folds": None if row.experiment.cv in (LOPO, OTHER_PATIENTS) else row.experiment.folds,
     }
 
 
@@ -115,10 +121,23 @@ def _row(row: Row) -> dict[str, Any]:
         "departures": experiment.departures or None,
         "lesions": int(row.scored.sum()),
         **_metrics(row.metrics),
+        "at_threshold": _operating(row.operating) if row.operating else None,
         "slice_auc": row.slice_auc,
         "slice_accuracy": row.slice_accuracy,
         "training_s": row.training_s,
         "features_s": row.features_s,
+    }
+
+
+def _operating(operating: Operating) -> dict[str, Any]:
+    slope = operating.calibration_slope
+    return {
+        "asked_sensitivity": operating.asked_sensitivity,
+        **_metrics({"sensitivity": operating.sensitivity, "specificity": operating.specificity}),
+        "calibration_slope": slope.value if slope else None,
+        "calibration_slope_ci": [slope.low, slope.high] if slope else None,
+        "brier_score": operating.brier_score,
+        "withheld_share": operating.withheld_share,
     }
 
 

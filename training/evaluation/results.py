@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from dcenode.models.card import Estimate, Operating
 from dcenode.models.methods.base import Flags, Scores
+from dcenode.models.model import Model
 from dcenode.training.cohort import Cohort, Exclusion
 from dcenode.training.evaluation.cross_validation import Outcome
 from dcenode.training.evaluation.experiment import Experiment
-from dcenode.training.evaluation.statistics import Estimate, estimates
+from dcenode.training.evaluation.operating import operating_point
+from dcenode.training.evaluation.statistics import estimates
 from dcenode.training.features import FeatureTable
 
 
@@ -20,8 +23,12 @@ class Row:
     experiment: Experiment
     combiner: str | None
     margins: Scores
+    called: Flags  # malignant, as `metrics` counts it
     probabilities: Scores
+    thresholds: Scores
+    withheld: Flags
     metrics: dict[str, Estimate]
+    operating: Operating | None  # None for a leaky row
     slice_auc: float | None
     slice_accuracy: float | None
     training_s: float
@@ -62,6 +69,8 @@ class Results:
     excluded: list[Exclusion]
     not_run: dict[str, str]  # an experiment's title, and why
     loss_curves: dict[float, list[float]]  # by learning rate
+    model: Model | None = None  # the trained one under test
+    overlapping_patients: int = 0  # left out because it was trained on them
 
     def of(self, *methods: str) -> list[Row]:
         """The rows of each method's first experiment."""
@@ -83,6 +92,8 @@ class Results:
             self.cohort.patient_numbers,
             self.seed,
             second.margins,
+            first.called,
+            second.called,
         )
         return Difference(first, second, metrics)
 
@@ -98,17 +109,46 @@ def rows_of(experiment: Experiment, table: FeatureTable, outcome: Outcome, seed:
         truth = table.malignant[table.layout.owner]
         slice_auc = float(roc_auc_score(truth, outcome.row_scores))
         slice_accuracy = float(((outcome.row_scores >= 0.5) == truth).mean())
-    return [
-        Row(
-            experiment,
-            combiner,
-            margins=along_cohort(margins),
-            probabilities=along_cohort(outcome.probabilities[combiner]),
-            metrics=estimates(margins, table.malignant, table.patients, seed),
-            slice_auc=slice_auc,
-            slice_accuracy=slice_accuracy,
-            training_s=outcome.training_s,
-            features_s=table.features_s,
+    cohort, rows = table.cohort, []
+    for combiner, own_margins in outcome.margins.items():
+        margins = along_cohort(own_margins)
+        probabilities = along_cohort(outcome.probabilities[combiner])
+        thresholds = along_cohort(outcome.thresholds[combiner])
+        own_cut = table.method.has_own_cut or experiment.leaky
+        called = margins >= 0 if own_cut else probabilities >= thresholds
+        rows.append(
+            Row(
+                experiment,
+                combiner,
+                margins=margins,
+                called=called,
+                probabilities=probabilities,
+                thresholds=thresholds,
+                withheld=along_cohort(outcome.withheld.astype(np.float64)) == 1,
+                metrics=estimates(
+                    margins, cohort.labels, cohort.patient_numbers, seed, called=called
+                ),
+                operating=None
+                if experiment.leaky
+                else operating_of(table, outcome, combiner, seed),
+                slice_auc=slice_auc,
+                slice_accuracy=slice_accuracy,
+                training_s=outcome.training_s,
+                features_s=table.features_s,
+            )
         )
-        for combiner, margins in outcome.margins.items()
-    ]
+    return rows
+
+
+def operating_of(
+    table: FeatureTable, outcome: Outcome, combiner: str | None, seed: int
+) -> Operating:
+    return operating_point(
+        outcome.probabilities[combiner],
+        outcome.thresholds[combiner],
+        table.malignant,
+        table.patients,
+        asked_sensitivity=outcome.sensitivity,
+        withheld_share=float(outcome.withheld.mean()),
+        seed=seed,
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from dcenode.models.errors import InputError
+from dcenode.models.methods.registry import DEFAULT_SENSITIVITY
 from dcenode.training.cache import Cache
 from dcenode.training.cohort import Cohort
 from dcenode.training.evaluation.batches import (
@@ -25,6 +26,7 @@ def evaluate(
     experiments: Sequence[Experiment],
     *,
     seed: int = 0,
+    sensitivity: float = DEFAULT_SENSITIVITY,
     cache: Cache | None = None,
     workers: Workers | None = None,
     loss_curves: bool = False,
@@ -50,7 +52,7 @@ def evaluate(
     rows = []
     for experiment, work in planned.items():
         try:
-            outcome = join_folds(work.table, work.folds, work.finish(workers, cache))
+            outcome = join_folds(work.table, work.folds, work.finish(workers, cache), sensitivity)
         except InputError as error:
             failed[experiment] = error
         else:

@@ -1,29 +1,23 @@
 """The paper's metrics, with intervals from resampling patients."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from dcenode.models.card import Estimate
 from dcenode.models.methods.base import Flags, Indices, Scores
 
 RESAMPLES = 2_000
 METRICS = ("auc", "accuracy", "patient_accuracy", "sensitivity", "specificity")
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A value and its 95 % percentile interval."""
-
-    value: float
-    low: float
-    high: float
-
-
 def weighted_metrics(
-    margins: Scores, malignant: Flags, patients: Indices, weights: Scores
+    margins: Scores,
+    malignant: Flags,
+    patients: Indices,
+    weights: Scores,
+    called: Flags | None = None,
 ) -> dict[str, Scores]:
     """Each metric for each row of `weights`, which says how often every lesion counts."""
-    right = (margins >= 0) == malignant
+    right = (margins >= 0 if called is None else called) == malignant
     positives, negatives = weights[:, malignant], weights[:, ~malignant]
     wins = (np.sign(margins[malignant, None] - margins[~malignant]) + 1) / 2
     per_patient = weights / np.bincount(patients)[patients]
@@ -47,17 +41,25 @@ def resampled_weights(patients: Indices, seed: int) -> Scores:
 
 
 def estimates(
-    margins: Scores, malignant: Flags, patients: Indices, seed: int, minus: Scores | None = None
+    margins: Scores,
+    malignant: Flags,
+    patients: Indices,
+    seed: int,
+    minus: Scores | None = None,
+    called: Flags | None = None,
+    minus_called: Flags | None = None,
 ) -> dict[str, Estimate]:
     """The metrics of `margins`, or their paired differences from those of `minus`.
 
-    Lesions with a margin of NaN on either side are left out.
+    Lesions with a margin of NaN on either side are left out. A lesion is called malignant from
+    margin 0 up, unless `called` or `minus_called` says otherwise.
     """
     scored = ~np.isnan(margins if minus is None else margins + minus)
     cohort = malignant[scored], patients[scored], resampled_weights(patients[scored], seed)
-    samples = weighted_metrics(margins[scored], *cohort)
+    samples = weighted_metrics(margins[scored], *cohort, None if called is None else called[scored])
     if minus is not None:
-        others = weighted_metrics(minus[scored], *cohort)
+        other_calls = None if minus_called is None else minus_called[scored]
+        others = weighted_metrics(minus[scored], *cohort, other_calls)
         samples = {name: samples[name] - others[name] for name in METRICS}
     return {
         name: Estimate(float(values[0]), *np.nanpercentile(values[1:], [2.5, 97.5]).tolist())

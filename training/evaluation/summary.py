@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from itertools import combinations
 
+from dcenode.models.card import Estimate
 from dcenode.training.evaluation.experiment import BASELINES, PAPER_CNNS, PAPER_OTHERS
 from dcenode.training.evaluation.results import Difference, Results, Row
-from dcenode.training.evaluation.statistics import Estimate
 
 PHANTOM_NOTICE = (
     "This cohort holds phantoms. These figures show that the software runs, "
@@ -14,6 +14,10 @@ PHANTOM_NOTICE = (
 LEAK_NOTICE = (
     "Rows marked LEAKY put slices of one patient on both sides of a fold, "
     "so they overstate accuracy on new patients."
+)
+OVERLAP_NOTICE = (
+    "Overlap with the training data: the model was trained on {} of the patients given, "
+    "so they are left out."
 )
 
 
@@ -47,11 +51,31 @@ class Summary:
     findings: list[Finding]
 
     @property
+    def calibrated(self) -> list[Row]:
+        """The headline rows that have probabilities."""
+        return [row for row in self.headline if row.operating]
+
+    @property
+    def operating_caption(self) -> str:
+        asked = next(row.operating.asked_sensitivity for row in self.headline if row.operating)
+        counted = (
+            "The trained model's figures leave out the lesions that it withheld."
+            if self.results.model
+            else "Lesions that the guard would withhold count in every figure."
+        )
+        return (
+            f"At the threshold that training set for a sensitivity of {100 * asked:g} %. "
+            f"A calibration slope of 1 is right, and under 1 is overconfident. {counted}"
+        )
+
+    @property
     def notices(self) -> list[str]:
         leaky = any(row.experiment.leaky for row in self.results.rows)
+        overlap = self.results.overlapping_patients
         return [
             *([PHANTOM_NOTICE] if self.results.cohort.phantom else []),
             *([LEAK_NOTICE] if leaky else []),
+            *([OVERLAP_NOTICE.format(overlap)] if overlap else []),
             *(f"Not run: {title}: {why}." for title, why in self.results.not_run.items()),
         ]
 
@@ -64,6 +88,16 @@ def summarise(results: Results, combiner: str, *, paper: bool) -> Summary:
         tables, findings = _paper_tables(results, combiner), _findings(results, combiner)
     else:
         caption = "Each method under each combiner, with the baselines."
+        if results.model:
+            caption = (
+                f"The trained model on these patients, at its threshold of "
+                f"{results.model.decision.threshold:.3f}. Baselines are cross-validated on them."
+            )
+        elif any(row.operating and not row.experiment.method.has_own_cut for row in headline):
+            caption += (
+                " ACC, SEN and SPE of fusion are at its threshold for the stated sensitivity;"
+                " those of the others are at their own cut, as in the paper."
+            )
         tables, findings = [Table("Table 1", caption, results.rows)], []
     return Summary(results, headline, tables, differences, findings)
 
@@ -71,6 +105,10 @@ def summarise(results: Results, combiner: str, *, paper: bool) -> Summary:
 def with_interval(estimate: Estimate, *, signed: bool = False) -> str:
     style = "+.2f" if signed else ".2f"
     return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"
+
+
+def in_percent(estimate: Estimate) -> str:
+    return f"{100 * estimate.value:.0f} % ({100 * estimate.low:.0f} to {100 * estimate.high:.0f})"
 
 
 def _paper_tables(results: Results, combiner: str) -> list[Table]:

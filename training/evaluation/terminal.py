@@ -5,7 +5,7 @@ from itertools import groupby
 import rich.table
 from rich.console import Console
 
-from dcenode.training.evaluation.cells import cells, header
+from dcenode.training.evaluation.cells import cells, header, operating_cells
 from dcenode.training.evaluation.summary import Summary, with_interval
 from dcenode.training.progress import printable
 
@@ -25,9 +25,12 @@ def print_summary(summary: Summary) -> None:
             console.print(grid)
         else:
             _print_narrow(console, lines)
+    if summary.calibrated:
+        console.print(f"\n{summary.operating_caption}")
+        console.print(_grid([operating_cells(row) for row in summary.calibrated]))
     if summary.findings:
         console.print("\nThe paper's findings on this cohort, as paired differences in AUC:")
-    else:
+    elif summary.differences:
         console.print("\nPaired differences in AUC:")
     claims = [(f"{found.claim}: {found.verdict},", found.difference) for found in summary.findings]
     for text, difference in claims or [
