@@ -17,11 +17,11 @@ def cautions(model: Model) -> list[str]:
     cohort, asked = model.trained_on, model.decision.sensitivity
     found = []
     if cohort.validation.auc.low <= 0.5:
-        found.append("It is no better than chance: do not rely on this model's answers.")
-    if cohort.validation.auc_over_size.low <= 0:
+        found.append("It may be no better than chance: do not rely on this model's answers.")
+    if (gain := cohort.validation.auc_over_size).low <= 0:
         found.append(
-            "It is no better than size alone on this cohort: the difference in AUC is "
-            f"{with_interval(cohort.validation.auc_over_size, signed=True)}."
+            f"It {'may be' if gain.value > 0 else 'is'} no better than size alone on this cohort: "
+            f"the difference in AUC is {with_interval(gain, signed=True)}."
         )
     if cohort.malignant < cancers_needed(asked):
         found.append(
