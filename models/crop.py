@@ -11,7 +11,7 @@ Box = tuple[slice, ...]
 Affine = NDArray[np.float64]  # (slice, row, column, 1) to patient (left, posterior, superior) mm
 
 _MIN_MARGIN_MM = 10.0
-_SLICE_MARGIN_MM = 6.0
+_SLICE_MARGIN_MM = 12.0  # room to correct a shift of three thick slices
 
 
 def bounding_box(mask: Mask) -> Box:

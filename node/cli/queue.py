@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dcenode.models.errors import InputError
-from dcenode.node.cli.queue_text import job_page, jobs_table
+from dcenode.node.cli.queue_text import Record, job_page, jobs_table
 from dcenode.node.config import defaults
 
 if TYPE_CHECKING:
@@ -101,5 +101,20 @@ def retry(job: str, data: Path | None, config: Path | None, as_json: bool) -> No
 
     with _opened(data, config) as (database, _):
         retried = admin.retry_job(database, job)
-    said = f"Job {retried['id']} is due now; a running node takes it up at once."
-    click.echo(json.dumps(retried, indent=2) if as_json else said)
+    _say_due(retried, as_json)
+
+
+@queue.command()
+@click.argument("job")
+@_common_options
+def reprocess(job: str, data: Path | None, config: Path | None, as_json: bool) -> None:
+    """Assess a reported study again, with the node's present model, as a new revision."""
+    from dcenode.node.store import admin
+
+    with _opened(data, config) as (database, _):
+        _say_due(admin.reprocess_job(database, job), as_json)
+
+
+def _say_due(job: Record, as_json: bool) -> None:
+    said = f"Job {job['id']} is due now; a running node takes it up at once."
+    click.echo(json.dumps(job, indent=2) if as_json else said)

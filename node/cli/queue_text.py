@@ -46,7 +46,7 @@ def _result_rows(result: Record) -> list[Sequence[object]]:
     return [
         *(("Lesion", _lesion(lesion)) for lesion in findings["lesions"]),
         *(("Not assessed", f"{one['name']}: {one['reason']}") for one in findings["not_assessed"]),
-        ("Report", result["report_file"]),
+        *((one["kind"].capitalize(), one["file"]) for one in result["objects"]),
         *(("Delivery", text) for text in deliveries or ["None: no destination was set"]),
     ]
 
@@ -57,7 +57,7 @@ def _lesion(lesion: Record) -> str:
         lesion["side"] and f"{lesion['side']} breast",
         f"{lesion['volume_mm3'] / 1000:.2f} cm3",
         lesion["curve_type"] and f"{lesion['curve_type']} curve",
-        "no prediction"
+        (f"probability withheld: {lesion['withheld']}" if lesion["withheld"] else "no prediction")
         if probability is None
         else f"predicted {lesion['prediction']}, probability of cancer {probability:.0%}",
     )
@@ -65,10 +65,11 @@ def _lesion(lesion: Record) -> str:
 
 
 def _delivery(delivery: Record) -> str:
+    route = f"{delivery['kind']} to {delivery['destination']}"
     if delivery["sent_at"]:
-        return f"{delivery['destination']}: sent {_local(delivery['sent_at'])}"
+        return f"{route}: sent {_local(delivery['sent_at'])}"
     problem = delivery["problem"] or "not yet tried"
-    return f"{delivery['destination']}: {problem}; next try {_local(delivery['next_try_at'])}"
+    return f"{route}: {problem}; next try {_local(delivery['next_try_at'])}"
 
 
 def _local(time: str | None) -> str | None:

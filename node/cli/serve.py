@@ -21,7 +21,7 @@ _PATH = click.Path(path_type=Path)
     "destinations",
     multiple=True,
     metavar="AE@HOST:PORT",
-    help="Where reports go; may be repeated. Without one they are only kept.",
+    help="Where results go, or a DICOMweb URL; may be repeated. Without one they are only kept.",
 )
 @click.option(
     "--model", type=_PATH, metavar="FILE", help="From `dcenode train`; adds a probability."
@@ -52,7 +52,7 @@ def serve(config: Path | None, **options: object) -> None:
     from dcenode.node.services.node import run_node
 
     def announce(address: str) -> None:
-        destinations = ", ".join(map(str, settings.destinations))
+        destinations = ", ".join(settings.routes)
         reports = f"go to {destinations}" if destinations else "are kept but not sent"
         click.echo(
             f"Listening on {address} as {settings.ae_title}. "

@@ -1,4 +1,4 @@
-"""Who may send to the node, and where its reports go."""
+"""AE titles, and who may send to the node."""
 
 import ipaddress
 import re
@@ -8,7 +8,6 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
-    Field,
     IPvAnyNetwork,
     model_validator,
 )
@@ -22,29 +21,6 @@ def _valid_ae_title(title: str) -> str:
 
 
 AeTitle = Annotated[str, AfterValidator(_valid_ae_title)]
-
-
-class Destination(BaseModel):
-    """Written `AE@HOST:PORT`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    ae_title: AeTitle
-    host: str = Field(min_length=1)
-    port: int = Field(ge=1, le=65535)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        match = re.fullmatch(r"(.+)@\[?([^@\[\]\s]+?)\]?:(\d+)", value)
-        if not match:
-            raise ValueError(f"{value!r} is not AE@HOST:PORT")
-        return dict(zip(("ae_title", "host", "port"), match.groups(), strict=True))
-
-    def __str__(self) -> str:
-        return f"{self.ae_title}@{host_and_port(self.host, self.port)}"
 
 
 class Peer(BaseModel):

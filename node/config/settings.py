@@ -10,7 +10,9 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from dcenode.models.errors import InputError
 from dcenode.node.config import defaults
-from dcenode.node.config.addresses import AeTitle, Destination, Peer
+from dcenode.node.config.addresses import AeTitle, Peer
+from dcenode.node.config.destinations import Destination
+from dcenode.node.config.outputs import DEFAULT_OBJECTS, ObjectKind
 from dcenode.node.config.selection import Selection
 
 # The upper bound keeps out `inf`, and values that overflow a timer or a date.
@@ -67,11 +69,25 @@ class Settings(BaseSettings):
     settle_s: float = Field(default=defaults.SETTLE_S, ge=0, le=1_000_000)
     peers: tuple[Peer, ...] = ()
     destinations: tuple[Destination, ...] = ()
+    plain_sr: bool = False
     limits: Limits = Limits()
     timeouts: Timeouts = Timeouts()
     jobs: Jobs = Jobs()
     outbox: Outbox = Outbox()
     selection: Selection = Selection()
+
+    @property
+    def routes(self) -> dict[str, set[ObjectKind]]:
+        """The objects that each destination gets, by its name."""
+        routes: dict[str, set[ObjectKind]] = {}
+        for destination in self.destinations:
+            routes.setdefault(str(destination), set()).update(destination.objects)
+        return routes
+
+    @property
+    def objects(self) -> set[ObjectKind]:
+        """Those that are worth making."""
+        return set().union(*self.routes.values()) or set(DEFAULT_OBJECTS)
 
     @model_validator(mode="after")
     def _closed_to_strangers(self) -> Self:

@@ -136,7 +136,7 @@ def _brightest_curve(scene: Scene) -> Curves:
 
 
 def _loses_contrast(curve: Curves, pre: int) -> bool:
-    """Whether the lesion is enhanced before the pre-contrast phase, or unenhanced after its peak."""
+    """Whether it is enhanced before the pre-contrast phase, or unenhanced after its peak."""
     peak = pre + 1 + int(curve[pre + 1 :].argmax())
     enhanced = _ENHANCEMENT * curve[pre]
     falls_back = curve[peak:].min() - curve[pre] < 0.2 * (curve[peak] - curve[pre])

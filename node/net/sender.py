@@ -1,8 +1,9 @@
 """Sends objects to one destination by C-STORE."""
 
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from pydicom import uid
 from pydicom.dataset import Dataset
@@ -13,7 +14,7 @@ from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.presentation import build_context
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
-from dcenode.node.config.addresses import Destination
+from dcenode.node.config.destinations import DicomAddress
 from dcenode.node.config.settings import Settings
 from dcenode.node.net.entity import hang_up, new_entity, tune
 from dcenode.node.net.size_limits import limit_reads
@@ -32,7 +33,7 @@ class NotStoredError(Exception):
 class Sender:
     """For one thread; only `interrupt` may be called from another."""
 
-    def __init__(self, settings: Settings, destination: Destination) -> None:
+    def __init__(self, settings: Settings, destination: DicomAddress) -> None:
         self._settings = settings
         self._destination = destination
         self._entity = new_entity(settings)
@@ -40,7 +41,8 @@ class Sender:
         self._rejection: A_ASSOCIATE_RJ | None = None
 
     @contextmanager
-    def associated(self, sop_classes: Iterable[uid.UID]) -> Iterator[Association]:
+    def connected(self, sop_classes: Iterable[uid.UID]) -> Iterator[Callable[[Dataset], None]]:
+        """Gives the function that stores one object."""
         self._connection = self._rejection = None
         try:
             association = self._entity.associate(
@@ -59,7 +61,7 @@ class Sender:
         if not association.is_established:
             raise UnreachableError(self._why_not(association))
         try:
-            yield association
+            yield partial(_store, association)
         finally:
             association.release()
 
@@ -89,7 +91,7 @@ class Sender:
         return "it aborted or did not answer the association request"
 
 
-def store(association: Association, dataset: Dataset) -> None:
+def _store(association: Association, dataset: Dataset) -> None:
     """A warning counts as stored, and no answer as not."""
     try:
         status = association.send_c_store(dataset).get("Status")

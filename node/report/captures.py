@@ -5,7 +5,6 @@ from io import BytesIO
 
 import highdicom as hd
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from pydicom import Dataset
@@ -14,6 +13,7 @@ from pydicom.uid import EncapsulatedPDFStorage, generate_uid
 from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.report import concepts
 from dcenode.node.report.header import equipment, new_instance
+from dcenode.node.report.page import HEIGHT, WIDTH
 from dcenode.node.report.result import StudyResult
 
 _KEY_IMAGE_SERIES_NUMBER = 9002
@@ -26,11 +26,11 @@ def secondary_captures(
     """Each revision is a series of its own, so that its pages never mix with older ones."""
     series_uid = generate_uid(None)
     for number, figure in enumerate(figures, 1):
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
+        rgba = BytesIO()
+        figure.savefig(rgba, format="rgba")
         capture = hd.sc.SCImage.from_ref_dataset(
             header,
-            pixel_array=np.asarray(canvas.buffer_rgba())[..., :3].copy(),
+            pixel_array=np.frombuffer(rgba.getvalue(), np.uint8).reshape(HEIGHT, WIDTH, 4)[..., :3],
             photometric_interpretation=hd.PhotometricInterpretationValues.RGB,
             bits_allocated=8,
             coordinate_system=hd.CoordinateSystemNames.PATIENT,
@@ -43,10 +43,10 @@ def secondary_captures(
             **new_instance(),
         )
         # A page has no orientation; a viewer would draw its own, wrong marks over ours.
-        capture.PatientOrientation = None
+        capture.PatientOrientation = []
         capture.ImageType = ["DERIVED", "SECONDARY"]
         capture.BodyPartExamined = "BREAST"
-        capture.Laterality = None
+        capture.Laterality = ""
         capture.BurnedInAnnotation = "NO"
         yield capture
 

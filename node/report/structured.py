@@ -1,6 +1,7 @@
 """A study's result as a TID 1500 Structured Report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import highdicom as hd
 from pydicom import Dataset
@@ -28,7 +29,7 @@ def build_report(
         for image in source.stack.phases[lesion.kinetics.phases.early].values()
     }
     cited.pop(header.SOPInstanceUID, None)
-    document = hd.sr.ComprehensiveSR if plain else hd.sr.Comprehensive3DSR
+    document: Callable[..., Dataset] = hd.sr.ComprehensiveSR if plain else hd.sr.Comprehensive3DSR
     return document(
         evidence=[header, *map(reference_to, cited.values())],
         content=_content(result),
@@ -68,7 +69,7 @@ def _content(result: StudyResult) -> hd.sr.ContainerContentItem:
     ]
     if result.lesions:
         algorithm = hd.sr.AlgorithmIdentification(PRODUCT, RELEASE, list(_parameters(result)))
-        groups = [measurement_group(*lesion, result)[0] for lesion in result.located]
+        groups: list[Any] = [measurement_group(*lesion, result)[0] for lesion in result.located]
         items.append(_container(concepts.IMAGING_MEASUREMENTS, [*algorithm, *groups]))
     items.append(_container(concepts.QUALITATIVE_EVALUATIONS, list(_notes(result))))
     root = hd.sr.ContainerContentItem(title, template_id="1500")

@@ -6,11 +6,12 @@ from datetime import timedelta
 import structlog
 from pydicom import Dataset
 
-from dcenode.node.config.addresses import Destination
+from dcenode.node.config.destinations import Destination, WebAddress
 from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Outbox, Settings
 from dcenode.node.dicom.files import UnreadableFileError, read_file
-from dcenode.node.net.sender import NotStoredError, Sender, UnreachableError, store
+from dcenode.node.net.sender import NotStoredError, Sender, UnreachableError
+from dcenode.node.net.web_sender import WebSender
 from dcenode.node.store import outbox
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
@@ -36,7 +37,12 @@ class Courier:
         self._folder = folder
         self._retries = settings.outbox
         self._destination = str(destination)
-        self._sender = Sender(settings, destination)
+        address = destination.address
+        self._sender = (
+            WebSender(settings, destination, address)
+            if isinstance(address, WebAddress)
+            else Sender(settings, address)
+        )
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -47,9 +53,8 @@ class Courier:
         """A report cut off here is sent again at the next start, with the same UIDs."""
         self._stopping.set()
         self._thread.join(_WAIT_FOR_SEND_S)
-        while self._thread.is_alive():
-            self._sender.interrupt()
-            self._thread.join(_POLL_S)
+        self._sender.interrupt()
+        self._thread.join(_WAIT_FOR_SEND_S)
 
     def deliver_due(self) -> None:
         due = outbox.due(self._database, self._destination)
@@ -57,12 +62,12 @@ class Courier:
         if not readable:
             return
         try:
-            with self._sender.associated(data.SOPClassUID for _, data in readable) as association:
+            with self._sender.connected(data.SOPClassUID for _, data in readable) as store:
                 for delivery, data in readable:
-                    if self._stopping.is_set() or not association.is_established:
+                    if self._stopping.is_set():
                         return
                     try:
-                        store(association, data)
+                        store(data)
                     except NotStoredError as error:
                         self._postpone([delivery], str(error))
                     else:
@@ -93,7 +98,7 @@ class Courier:
             log.warning(
                 "not sent",
                 destination=self._destination,
-                reports=len(failed),
+                objects=len(failed),
                 cause=problem,
                 retry_in_s=f"{delay.total_seconds():g}",
             )

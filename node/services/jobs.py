@@ -15,7 +15,7 @@ from dcenode.node.config.settings import Settings
 from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
 from dcenode.node.dicom.study import group_studies
 from dcenode.node.dicom.survey import Survey, survey_study
-from dcenode.node.report.structured import build_report
+from dcenode.node.report.objects import ResultObject, build_objects
 from dcenode.node.services.assess import assess_study
 from dcenode.node.services.readiness import Hold, hold_for
 from dcenode.node.store import index, leases, results
@@ -54,16 +54,20 @@ class JobRunner:
         instances = self._instances(lease)
         study = next((s for s in group_studies(instances) if s.uid == lease.study_uid), None)
         survey = survey_study(study, self.settings.selection) if study else None
-        previous = results.latest(self.database, lease.job_id)
+        earlier = results.newest_first(self.database, lease.job_id)
         fingerprint = self._fingerprint(lease, survey) if survey else ""
+        # The last report must not stand once its lesions have been deleted.
+        withdrawn = earlier and survey and not survey.has_lesion_roi
         if not study and any(instance.study_uid == lease.study_uid for instance in instances):
             self._hold(lease, Hold(State.MOVED, _MOVED))
-        elif previous and previous.fingerprint == fingerprint:
+        elif earlier and earlier[0].fingerprint == fingerprint:
             self._hold(lease, Hold(State.DONE))
-        elif hold := hold_for(survey, lease, self.settings, self.database.clock()):
+        elif not withdrawn and (
+            hold := hold_for(survey, lease, self.settings, self.database.clock())
+        ):
             self._hold(lease, hold)
         elif survey and leases.start(self.database, lease):
-            self._report(lease, survey, fingerprint, previous)
+            self._report(lease, survey, fingerprint, earlier)
 
     def _instances(self, lease: leases.Lease) -> list[Instance]:
         """From the index, without opening a file unless its summary is of another release."""
@@ -82,7 +86,9 @@ class JobRunner:
 
     def _fingerprint(self, lease: leases.Lease, survey: Survey) -> str:
         """The survey knows objects by UID, so it cannot tell when one has been superseded."""
-        return f"{survey.fingerprint}+{index.superseded_copies(self.database, lease.job_id)}"
+        asked = results.reprocessings(self.database, lease.job_id)
+        superseded = index.superseded_copies(self.database, lease.job_id)
+        return f"{survey.fingerprint}/{asked}+{superseded}"
 
     def _hold(self, lease: leases.Lease, hold: Hold) -> None:
         with leases.holding(self.database, lease) as transaction:
@@ -94,28 +100,33 @@ class JobRunner:
         lease: leases.Lease,
         survey: Survey,
         fingerprint: str,
-        previous: results.StoredResult | None,
+        earlier: list[results.StoredResult],
     ) -> None:
-        assessed = assess_study(survey, self.classifier)
+        assessed = assess_study(survey, self.classifier, [one.findings for one in earlier])
         findings = json.loads(json.dumps(assessed.to_json()))  # as the database gives it back
+        previous = earlier[0] if earlier else None
         if (
             previous
-            and previous.fingerprint.startswith(survey.fingerprint)
+            and previous.fingerprint.partition("+")[0] == fingerprint.partition("+")[0]
             and previous.findings == findings
         ):
             self._hold(lease, Hold(State.DONE))  # a copy under an old UID was only encoded anew
             return
         predecessor = dcmread(self.folder.root / previous.report_file) if previous else None
-        report = build_report(assessed, predecessor)
-        encoded = BytesIO()
-        report.save_as(encoded, enforce_file_format=True)
+        objects = build_objects(
+            assessed, self.settings.objects, predecessor, plain_sr=self.settings.plain_sr
+        )
         result = results.NewResult(
-            revision=previous.revision + 1 if previous else 1,
+            revision=len(earlier) + 1,
             fingerprint=fingerprint,
             findings=findings,
-            report_uid=str(report.SOPInstanceUID),
-            report=encoded.getvalue(),
+            outputs=list(map(_encoded, objects)),
         )
-        destinations = [str(destination) for destination in self.settings.destinations]
-        results.finish(self.database, self.folder, lease, result, destinations)
+        results.finish(self.database, self.folder, lease, result, self.settings.routes)
         log.info("reported", job=lease.job_id, revision=result.revision)
+
+
+def _encoded(made: ResultObject) -> results.NewOutput:
+    content = BytesIO()
+    made.dataset.save_as(content, enforce_file_format=True)
+    return results.NewOutput(made.kind, str(made.dataset.SOPInstanceUID), content.getvalue())

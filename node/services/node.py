@@ -43,8 +43,8 @@ def run_node(settings: Settings, stop: StopSignal, on_listening: Callable[[str],
         if stop.received:
             return
 
-        outbox.resume(database, [str(destination) for destination in settings.destinations])
-        for destination in dict.fromkeys(settings.destinations):
+        outbox.resume(database, settings.routes)
+        for destination in {str(one): one for one in settings.destinations}.values():
             courier = Courier(database, folder, settings, destination)
             courier.start()
             running.callback(courier.stop)

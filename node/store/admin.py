@@ -9,7 +9,7 @@ from dcenode.models.errors import InputError
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
 from dcenode.node.store.outbox import IS_PENDING
-from dcenode.node.store.results import REPORT
+from dcenode.node.store.results import REPORT, REPROCESS
 from dcenode.node.store.schema import State, deliveries, events, instances, jobs, outputs, results
 
 Record = dict[str, Any]
@@ -85,6 +85,24 @@ def retry_job(database: Database, name: str) -> Record:
         return job
 
 
+def reprocess_job(database: Database, name: str) -> Record:
+    """Asks for a new revision of a result whose inputs have not changed, as with a new model."""
+    with database.write() as transaction:
+        connection, now = transaction.connection, transaction.now
+        job_id = _find(connection, name)
+        this_job = jobs.c.id == job_id
+        if not connection.scalar(sa.select(sa.exists().where(results.c.job_id == job_id))):
+            raise InputError(f"Job {job_id} has no result yet: use `dcenode queue retry`")
+        connection.execute(jobs.update().where(this_job).values(due_at=now, updated_at=now))
+        connection.execute(
+            jobs.update()
+            .where(this_job, jobs.c.lease.is_(None))
+            .values(state=State.WAITING, reason="A new revision was asked for.", failures=0)
+        )
+        transaction.record(job_id, REPROCESS)
+        return _records(connection, _JOBS.where(this_job))[0]
+
+
 def _find(connection: sa.Connection, name: str) -> int:
     is_id = name.isdecimal() and len(name) < 10
     named = jobs.c.id == int(name) if is_id else jobs.c.study_uid == name
@@ -107,25 +125,32 @@ def _series(connection: sa.Connection, job_id: int) -> list[Record]:
 
 
 def _results(connection: sa.Connection, folder: DataFolder, job_id: int) -> list[Record]:
-    found = _records(
-        connection,
-        sa.select(results.c.revision, results.c.created_at, results.c.findings, outputs.c.id)
-        .add_columns(outputs.c.uid.label("report_uid"), outputs.c.file.label("report_file"))
-        .join_from(results, outputs)
-        .where(results.c.job_id == job_id, outputs.c.kind == REPORT)
-        .order_by(results.c.revision),
+    revisions = sa.select(
+        results.c.id, results.c.revision, results.c.created_at, results.c.findings
     )
-    progress = sa.select(
-        *(
-            deliveries.c[name]
-            for name in ("destination", "state", "failures", "problem", "sent_at")
-        ),
-        deliveries.c.due_at.label("next_try_at"),
-    ).order_by(deliveries.c.id)
+    found = _records(connection, revisions.where(results.c.job_id == job_id).order_by("revision"))
+    objects = sa.select(outputs.c.kind, outputs.c.uid, outputs.c.file).order_by(outputs.c.id)
+    progress = (
+        sa.select(
+            outputs.c.kind,
+            *(
+                deliveries.c[name]
+                for name in ("destination", "state", "failures", "problem", "sent_at")
+            ),
+            deliveries.c.due_at.label("next_try_at"),
+        )
+        .join_from(deliveries, outputs)
+        .order_by(deliveries.c.id)
+    )
     for result in found:
-        result["report_file"] = str(folder.root.absolute() / result["report_file"])
-        of_report = progress.where(deliveries.c.output_id == result.pop("id"))
-        result["deliveries"] = _records(connection, of_report)
+        of_result = outputs.c.result_id == result.pop("id")
+        result["objects"] = [
+            one | {"file": str(folder.root.absolute() / one["file"])}
+            for one in _records(connection, objects.where(of_result))
+        ]
+        report = next(one for one in result["objects"] if one["kind"] == REPORT)
+        result["report_uid"], result["report_file"] = report["uid"], report["file"]
+        result["deliveries"] = _records(connection, progress.where(of_result))
     return found
 
 

@@ -74,8 +74,8 @@ def instance_file(study_uid: str, sha256: str) -> str:
     return f"studies/{hashlib.sha256(study_uid.encode()).hexdigest()[:32]}/{sha256[:32]}.dcm"
 
 
-def output_file(job_id: int, revision: int, kind: str) -> str:
-    return f"results/{job_id}/{kind}-{revision}.dcm"
+def output_file(job_id: int, revision: int, kind: str, number: int) -> str:
+    return f"results/{job_id}/{revision}-{kind}-{number}.dcm"
 
 
 def _create_folder(folder: Path) -> None:

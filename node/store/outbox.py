@@ -1,6 +1,6 @@
 """What is still to be sent to each destination."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,7 +9,9 @@ import sqlalchemy as sa
 from dcenode.node.store.database import Database, Transaction
 from dcenode.node.store.schema import DeliveryState, deliveries, outputs
 
-_BATCH_SIZE = 50
+Routes = Mapping[str, Collection[str]]  # the kinds of object that each destination gets
+
+_BATCH_SIZE = 20
 IS_PENDING = deliveries.c.state == DeliveryState.PENDING
 
 
@@ -21,6 +23,7 @@ class Delivery:
     file: str
     failures: int
     problem: str | None
+    kind: str
 
 
 _DELIVERIES = sa.select(
@@ -30,6 +33,7 @@ _DELIVERIES = sa.select(
     outputs.c.file,
     deliveries.c.failures,
     deliveries.c.problem,
+    outputs.c.kind,
 ).join_from(deliveries, outputs)
 _DUE = (
     _DELIVERIES.where(deliveries.c.destination == sa.bindparam("to"))
@@ -37,6 +41,10 @@ _DUE = (
     .order_by(deliveries.c.due_at, deliveries.c.id)
     .limit(_BATCH_SIZE)
 )
+
+
+def takers(routes: Routes, kind: str) -> list[str]:
+    return [destination for destination, kinds in routes.items() if kind in kinds]
 
 
 def add(transaction: Transaction, job_id: int, output_id: int, destinations: Sequence[str]) -> None:
@@ -47,7 +55,7 @@ def add(transaction: Transaction, job_id: int, output_id: int, destinations: Seq
         failures=0,
         due_at=transaction.now,
     )
-    for destination in dict.fromkeys(destinations):
+    for destination in destinations:
         transaction.connection.execute(new.values(destination=destination))
 
 
@@ -68,7 +76,9 @@ def mark_sent(database: Database, delivery: Delivery) -> None:
     with database.write() as transaction:
         sent = {"state": DeliveryState.SENT, "sent_at": transaction.now}
         _update(transaction, delivery.id, due_at=None, problem=None, **sent)
-        transaction.record(delivery.job_id, "sent", f"To {delivery.destination}")
+        transaction.record(
+            delivery.job_id, "sent", f"The {delivery.kind}, to {delivery.destination}"
+        )
 
 
 def postpone(
@@ -82,23 +92,38 @@ def postpone(
             .values(due_at=transaction.now + delay),
             [{"delivery": delivery.id} for delivery in failed],
         )
-        for delivery in failed:
-            if delivery.problem != problem:  # a weekend's outage is one line of history
-                transaction.record(delivery.job_id, "unsent", f"{delivery.destination}: {problem}")
+        # A weekend's outage is one line of each job's history.
+        for job_id, to in {
+            (one.job_id, one.destination) for one in failed if one.problem != problem
+        }:
+            transaction.record(job_id, "unsent", f"{to}: {problem}")
 
 
-def resume(database: Database, destinations: Sequence[str]) -> None:
-    """At start-up everything is due, and reports for a corrected destination follow it."""
+def resume(database: Database, routes: Routes) -> None:
+    """At start-up everything is due, and follows the corrected address or kinds of its route."""
     with database.write() as transaction:
         connection = transaction.connection
         connection.execute(deliveries.update().where(IS_PENDING).values(due_at=transaction.now))
-        stranded = sa.select(deliveries).where(
-            IS_PENDING, deliveries.c.destination.not_in(destinations)
+        stranded = (
+            sa.select(deliveries, outputs.c.kind)
+            .join_from(deliveries, outputs)
+            .where(IS_PENDING, deliveries.c.destination.not_in(routes))
         )
+        unwanted = sa.or_(
+            sa.false(),
+            *(
+                (deliveries.c.destination == destination)
+                & deliveries.c.output_id.in_(
+                    sa.select(outputs.c.id).where(outputs.c.kind.not_in(kinds))
+                )
+                for destination, kinds in routes.items()
+            ),
+        )
+        connection.execute(deliveries.delete().where(IS_PENDING, unwanted))
         for row in connection.execute(stranded.order_by(deliveries.c.id)).all():
             same_output = deliveries.c.output_id == row.output_id
             served = set(connection.scalars(sa.select(deliveries.c.destination).where(same_output)))
-            if new := [destination for destination in destinations if destination not in served]:
+            if new := [one for one in takers(routes, row.kind) if one not in served]:
                 add(transaction, row.job_id, row.output_id, new)
                 connection.execute(deliveries.delete().where(deliveries.c.id == row.id))
                 detail = f"From {row.destination} to {', '.join(new)}"

@@ -86,7 +86,9 @@ def test_a_killed_node_leaves_no_worker_and_resumes_at_each_stage(lab, wait_for)
     node = lab.serve(*options, data=node.data)
     job = node.job_when("done")
     assert (job["instances"], len(job["results"])) == (len(study.paths), 1)
-    assert [dcmread(file).SOPInstanceUID for file in pacs.files()] == [result["report_uid"]]
+    assert [dcmread(file).SOPInstanceUID for file in pacs.files()] == [
+        one["uid"] for one in result["objects"]
+    ]
 
 
 def test_while_nothing_can_be_written_objects_are_refused_and_then_the_node_goes_on(lab):

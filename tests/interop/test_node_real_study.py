@@ -39,7 +39,8 @@ def test_the_tumour_is_reported_once(lab, real_data, tool, transfers):
     assert job["instances"] == sum(file.is_file() for file in study.rglob("*"))
     (lesion,) = job["results"][-1]["findings"]["lesions"]
     assert lesion["mean_signal"] == pytest.approx([65.2, 147.1, 137.7], abs=0.1)
-    (report,) = pacs.files()
+    report, key_image = pacs.files()
+    assert dcmread(key_image).PhotometricInterpretation == "RGB"
     source = dcmread(next((study / "series-3").iterdir()))
     assert dcmread(report).StudyInstanceUID == source.StudyInstanceUID
     dump = subprocess.run([tool("dsrdump"), report], capture_output=True, text=True, check=True)
@@ -63,7 +64,7 @@ def test_a_model_trained_on_real_lesions_adds_a_probability(lab, real_data, dcen
     node = lab.serve("--destination", pacs.name, "--settle", 0, "--model", model)
     node.send(study / "series-3", study / "series-32100")
     (lesion,) = node.job_when("done")["results"][0]["findings"]["lesions"]
-    dump = subprocess.check_output([tool("dsrdump"), *pacs.files()], text=True)
+    dump = subprocess.check_output([tool("dsrdump"), pacs.files()[0]], text=True)
     (percent,) = re.findall(r'"Probability of cancer"\)="([\d.]+)"', dump)
     assert 0 < float(percent) < 100
     assert float(percent) == pytest.approx(100 * lesion["probability"], abs=0.1)

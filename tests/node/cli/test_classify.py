@@ -49,7 +49,19 @@ def test_mixed_studies_each_get_their_own_answer_and_files(dcenode, study, tmp_p
     assert "notes.txt: it is not a DICOM file" in done.stderr
     for text in ("curve-type rule", "(no_lesion_roi)", "(no_images)", "not a medical device"):
         assert done.stdout.count(text) == 1
-    assert len(list((tmp_path / "out").glob("*.dcm"))) == 3
+    patterns = ("*-report-1.dcm", "*-key-image-1.dcm", "*-key-image-1.png", "*.json")
+    assert [len(list((tmp_path / "out").glob(pattern))) for pattern in patterns] == [3] * 4
+
+
+def test_report_prints_our_sr_and_names_any_other_file(dcenode, study, tmp_path):
+    out = tmp_path / "out"
+    dcenode("classify", study.folder, "--out", out)
+    dcenode("classify", study.folder, "--out", out, "--object", "pdf")
+    _, pdf, report = sorted(out.iterdir(), key=lambda file: file.name[16:].replace(".", "!"))
+    printed = dcenode("report", report).stdout
+
+    assert all(text in printed for text in (study.patient_id, "Revision: 1", "Volume: "))
+    assert "is not a Structured Report" in dcenode("report", pdf, status=1).stderr
 
 
 @pytest.mark.parametrize("command", ["classify", "inspect"])

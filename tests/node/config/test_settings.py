@@ -40,12 +40,13 @@ def test_addresses_and_selection_survive_the_trip_to_the_worker(config):
         config("""
             host = "0.0.0.0"
             peers = ["PACS@10.1.2.0/24"]
-            destinations = ["A@B@[::1]:104", { ae_title = "C", host = "pacs.test", port = 4242 }]
+            destinations = ["A@B@[::1]:104", { address = "C@pacs.test:4242", objects = ["pdf"] }]
             [selection]
             lesion_rois = ["^herd"]
         """)
     )
     assert [str(one) for one in settings.destinations] == ["A@B@[::1]:104", "C@pacs.test:4242"]
+    assert settings.objects == {"report", "key-image", "pdf"}
     (peer,) = settings.peers
     assert peer.is_at("10.1.2.3") and peer.is_at("::ffff:10.1.2.3") and not peer.is_at("10.1.3.3")
     assert settings.selection.lesion_rois == ("^herd",)
@@ -64,6 +65,8 @@ def test_addresses_and_selection_survive_the_trip_to_the_worker(config):
         ("settle_s = nan", "Bad setting settle_s"),
         ("[timeouts]\nnetwork_s = inf", "Bad setting timeouts.network_s"),
         ("ae_title = 'LONGER THAN SIXTEEN'", "is no AE title"),
+        ("destinations = ['ftp://pacs.test/dicom-web']", "a DICOMweb URL is"),
+        ("destinations = [{address = 'A@b:1', objects = ['video']}]", "key-image"),
         ("destinations = ['PACS:104']", "is not AE@HOST:PORT"),
         ("peers = ['PACS@pacs.test']", "with an IP address or network"),
         ("host = '0.0.0.0'", "needs a list of peers"),

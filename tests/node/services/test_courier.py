@@ -51,7 +51,8 @@ def named(holder):
 @pytest.fixture
 def reported(parts, study):
     def report(*destinations, seeds=(1,), **settings):
-        parts.configure(destinations=destinations, **settings)
+        routes = [{"address": address, "objects": ["report"]} for address in destinations]
+        parts.configure(destinations=routes, **settings)
         for seed in seeds:
             parts.send(*study(seed).paths)
             parts.work()
@@ -128,8 +129,22 @@ def test_an_outage_is_outlasted_in_one_line_of_history(parts, reported, archive,
 
 def test_unsent_reports_follow_a_corrected_destination(parts, reported, archive, dead):
     reported(named(dead))
-    outbox.resume(parts.database, [])
+    outbox.resume(parts.database, {})
     assert "no longer in the settings" in parts.job()["reason"]
     parts.configure(destinations=[archive.name])
-    outbox.resume(parts.database, [archive.name])
+    outbox.resume(parts.database, parts.settings.routes)
     assert (deliver(parts)["state"], len(archive.offered)) == ("done", 1)
+
+
+def test_a_kind_that_a_destination_refuses_holds_up_no_report_and_can_be_dropped(
+    parts, study, archive
+):
+    parts.configure(destinations=[archive.name])
+    parts.send(*study().paths)
+    parts.work()
+    job = deliver(parts)
+    assert "does not accept Secondary Capture" in job["reason"]
+    assert archive.offered == [job["results"][0]["report_uid"]]
+
+    outbox.resume(parts.database, {archive.name: ["report"]})
+    assert parts.job()["state"] == "done"

@@ -6,7 +6,7 @@ from dcenode.models.errors import InputError
 from dcenode.node.store import admin, leases, outbox, results
 
 MINUTE = timedelta(minutes=1)
-RESULT = results.NewResult(1, "fingerprint", {}, "1.2.3", b"report")
+RESULT = results.NewResult(1, "fingerprint", {}, [results.NewOutput("report", "1.2.3", b"report")])
 
 
 @pytest.fixture
@@ -25,14 +25,14 @@ def test_a_late_worker_cannot_finish_a_job_that_was_taken_back(parts, lease):
     leases.take_back_all(parts.database)
     assert leases.claim(parts.database, MINUTE)
     with pytest.raises(leases.LeaseLostError):
-        results.finish(parts.database, parts.folder, lease, RESULT, ["A@host:1"])
+        results.finish(parts.database, parts.folder, lease, RESULT, {"A@host:1": ["report"]})
     assert parts.job()["results"] == outbox.pending(parts.database, "A@host:1") == []
 
 
 def test_a_result_that_cannot_be_kept_leaves_no_trace_in_the_queue(parts, lease):
     (parts.folder.root / "results").touch()
     with pytest.raises(OSError):
-        results.finish(parts.database, parts.folder, lease, RESULT, ["A@host:1"])
+        results.finish(parts.database, parts.folder, lease, RESULT, {"A@host:1": ["report"]})
     assert parts.job()["results"] == outbox.pending(parts.database, "A@host:1") == []
     assert leases.held(parts.database) == [lease]
 
@@ -51,7 +51,7 @@ def test_objects_that_arrive_during_a_run_get_another_look(parts, study, lease):
     assert leases.start(parts.database, lease)
     parts.send(study().image_paths[0])
     assert parts.job()["state"] == "running"
-    results.finish(parts.database, parts.folder, lease, RESULT, [])
+    results.finish(parts.database, parts.folder, lease, RESULT, {})
     parts.clock.advance(seconds=1)
     assert leases.claim(parts.database, MINUTE).job_id == lease.job_id
 

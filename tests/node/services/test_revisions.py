@@ -1,6 +1,9 @@
 import pytest
 from pydicom import dcmread
 
+from dcenode.node.config.outputs import OBJECT_KINDS
+from dcenode.node.store import admin
+
 
 def assert_revises(revision, predecessor):
     assert revision.SOPInstanceUID != predecessor.SOPInstanceUID
@@ -36,6 +39,7 @@ def test_a_changed_roi_gives_a_revision(parts, study, keeps_its_uid):
     parts.send(changed)
     before, after = measured(parts.work(), "voxels")
     assert after < before
+    assert len(set(measured(parts.job(), "tracking_uid"))) == 1
     assert_revises(*reversed(parts.reports()))
     assert len(parts.stored_files()) == len(first.paths) + 1
 
@@ -49,10 +53,35 @@ def test_a_resend_gives_nothing_new(parts, study, syntax):
     assert (after["state"], after["results"]) == ("done", before["results"])
 
 
-def test_the_nodes_own_report_routed_back_changes_nothing(parts, study):
+def test_reprocessing_gives_one_revision(parts, study):
+    parts.send(*study().paths)
+    parts.work()
+    admin.reprocess_job(parts.database, "1")
+    parts.work()
+    parts.send(*study(transfer_syntax="implicit").paths)
+
+    assert len(set(measured(parts.work(), "tracking_uid"))) == 1
+    assert_revises(*reversed(parts.reports()))
+
+
+def test_deleting_the_last_lesion_withdraws_its_report(parts, study):
+    written = study(roi_format="rtstruct")
+    parts.send(*written.paths)
+    parts.work()
+    emptied = dcmread(written.roi_paths[0])
+    emptied.StructureSetROISequence[0].ROIName = "Breast"
+    emptied.RTROIObservationsSequence = []
+    parts.send(emptied)
+
+    assert parts.work()["results"][1]["findings"]["not_assessed"][0]["code"] == "no_lesion_roi"
+
+
+def test_the_nodes_own_results_routed_back_change_nothing(parts, study):
+    parts.configure(destinations=[{"address": "A@host:1", "objects": OBJECT_KINDS}])
     parts.send(*study().paths)
     before = parts.work()
-    parts.send(*parts.reports())
+    parts.send(*(dcmread(one["file"]) for one in before["results"][0]["objects"]))
     after = parts.job()
-    assert (after["state"], after["next_look_at"]) == ("done", None)
+    assert after["instances"] == before["instances"] + len(OBJECT_KINDS)
+    assert (after["state"], after["next_look_at"]) == (before["state"], None)
     assert after["events"] == before["events"]

@@ -16,8 +16,8 @@ from dcenode.node.services import jobs, worker
 
 study_uid, fault, hanging = sys.argv[1:]
 
-def assess(survey, classifier, assess=jobs.assess_study):
-    result = assess(survey, classifier)
+def assess(*arguments, assess=jobs.assess_study):
+    result = assess(*arguments)
     if result.to_json()["study_uid"] == study_uid:
         if fault == "crash":
             os.kill(os.getpid(), 9)
