@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/dcenode demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

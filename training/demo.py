@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pydicom
+from matplotlib.image import imsave
 
 from dcenode.models.errors import InputError
 from dcenode.node.dicom.content import report_text
@@ -36,13 +37,17 @@ def run_demo(folder: Path, train_options: Sequence[str], say: Say) -> None:
 
     patient = make_patient(_NEW_PATIENT_SEED, SMALL, labels=("malignant", "benign"))
     study = write_study(patient, folder / "new-patient")
-    report = _through_the_node(study, model, folder, say)
+    report, *key_images = _through_the_node(study, model, folder, 1 + len(patient.lesions), say)
 
     say(f"5. The report that the PACS received\n\n{report_text(pydicom.dcmread(report))}\n")
     for lesion in patient.lesions:
         say(f"{lesion.name} was made {lesion.label}, in the {lesion.side} breast.")
     say("Results on phantoms prove plumbing, never accuracy.\n")
     say(f"Report:        {report}")
+    for key_image in key_images:
+        picture = key_image.with_suffix(".png")
+        imsave(picture, pydicom.dcmread(key_image).pixel_array)
+        say(f"Key image:     {picture}")
     say(f"Study:         {study.folder}")
     say(f"Model:         {model}")
     say(f"Node's data:   {folder / 'node'}")
@@ -59,7 +64,9 @@ def _train(arguments: list[str], log: Path, say: Say) -> None:
         say(f"   {line}")
 
 
-def _through_the_node(study: WrittenStudy, model: Path, folder: Path, say: Say) -> Path:
+def _through_the_node(
+    study: WrittenStudy, model: Path, folder: Path, objects: int, say: Say
+) -> list[Path]:
     say("3. Starting a stand-in PACS and the node, on loopback")
     log = folder / "serve.log"
     with StandInPacs(folder / "pacs") as pacs:
@@ -75,12 +82,15 @@ def _through_the_node(study: WrittenStudy, model: Path, folder: Path, say: Say) 
             say(f"4. Sending a new patient: {len(study.image_paths)} images and a segmentation")
             pacs.send(study.paths, _NODE_AE_TITLE, int(listening[1]))
             deadline = time.monotonic() + _REPORT_TIMEOUT_S
-            while not (report := pacs.next_report(timeout_s=0.2)):
-                if node.poll() is not None:
+            received: list[Path] = []
+            while len(received) < objects:
+                if path := pacs.next_object(timeout_s=0.2):
+                    received.append(path)
+                elif node.poll() is not None:
                     raise failure("serve", log)
-                if time.monotonic() > deadline:
+                elif time.monotonic() > deadline:
                     raise InputError(f"No report came in {_REPORT_TIMEOUT_S} s; see {log}")
-    return report
+    return received
 
 
 def _as_typed(arguments: Sequence[str]) -> str:

@@ -52,14 +52,14 @@ class StandInPacs:
                 raise InputError(f"The node did not accept {path}")
         association.release()
 
-    def next_report(self, timeout_s: float) -> Path | None:
+    def next_object(self, timeout_s: float) -> Path | None:
         try:
             return self._received.get(timeout=timeout_s)
         except queue.Empty:
             return None
 
     def _keep(self, event: evt.Event) -> int:
-        path = self._folder / f"report-{len(list(self._folder.iterdir())) + 1}.dcm"
+        path = self._folder / f"object-{len(list(self._folder.iterdir())) + 1}.dcm"
         path.write_bytes(event.encoded_dataset())
         self._received.put(path)
         return _SUCCESS

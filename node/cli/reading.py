@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from dcenode.node.config.printable import printable
+
 if TYPE_CHECKING:
     from dcenode.node.dicom.folders import Scan
 
@@ -35,7 +37,6 @@ def scan_paths(paths: Sequence[Path]) -> "Scan":
 
 
 def echo_lines(lines: Iterable[str], *, err: bool = False) -> None:
-    from dcenode.node.report.wording import printable
 
     for line in lines:
         click.echo(printable(line), err=err)

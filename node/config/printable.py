@@ -1,7 +1,5 @@
-"""Keeps a sender's text from forging log lines or steering a terminal."""
+"""Keeps a user's text from forging log lines or steering a terminal."""
 
 
 def printable(text: str) -> str:
-    return "".join(
-        character if character.isprintable() else ascii(character)[1:-1] for character in text
-    )
+    return "".join(character if character.isprintable() else " " for character in text)

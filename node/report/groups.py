@@ -7,6 +7,7 @@ import numpy as np
 from pydicom.sr.coding import Code
 from skimage.measure import find_contours
 
+from dcenode.node.config.printable import printable
 from dcenode.node.dicom.loading import LoadedLesion
 from dcenode.node.dicom.stack import Source
 from dcenode.node.report import concepts, wording
@@ -22,7 +23,7 @@ def measurement_group(
     group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
         tracking_identifier=hd.sr.TrackingIdentifier(
             uid=result.tracking_uid,
-            identifier=wording.printable(result.name),
+            identifier=printable(result.name),
         ),
         referenced_regions=list(_regions(source, result.kinetics.phases.early)),
         finding_type=concepts.LESION,

@@ -15,13 +15,13 @@ from dcenode.node.dicom.files import parse, reading
 from dcenode.node.dicom.instance import PRODUCT, Instance
 from dcenode.node.report import concepts
 from dcenode.node.report.result import StudyResult
-from dcenode.node.report.wording import printable
 
 RELEASE = version(PRODUCT)
 
 # Archives match on these, so they go back exactly as they came, valid or not.
 _IDENTIFIERS = ("PatientID", "AccessionNumber", "StudyID", "StudyInstanceUID")
 _NAMES = ("PatientName", "ReferringPhysicianName")
+_FORBIDDEN = re.compile(r"[\x00-\x1f\x7f\\]")  # in a single value
 _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?")
 
 
@@ -67,7 +67,7 @@ def clean_header(result: StudyResult) -> Dataset:
                 values[keyword] = text[:64]
     cleaned = reference_to(source)
     for keyword, value in values.items():
-        _set(cleaned, keyword, printable(value).replace("\\", "/"))
+        _set(cleaned, keyword, _FORBIDDEN.sub(" ", value))
     return cleaned
 
 

@@ -94,7 +94,7 @@ def _draw_overview(page: Page, place: Place, source: LoadedLesion, phase: int, i
         f"frame {frame.stamps.frame_index + 1}" if len(instance.frames) > 1 else f"image {number}"
     )
     title = f"Biggest slice, post-contrast {phase}: series {instance.series_number}, {which}"
-    axes = _picture(page, place, title, image, pixel_mm)
+    axes = _picture(page, place, title, image, pixel_mm, mask)
     outline(axes, mask, pixel_mm, NOTICE, 1.2)
     half_mm = np.array(image.shape) * pixel_mm / 2
     _frame(axes, place, half_mm, half_mm)

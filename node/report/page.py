@@ -14,7 +14,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.patches import Rectangle
 
 from dcenode.models.kinetics import CurveType
-from dcenode.node.report.wording import printable
+from dcenode.node.config.printable import printable
 
 WIDTH, HEIGHT = 1600, 1000  # pixels, in which all places on the page are given, from the top left
 Place = tuple[float, float, float, float]  # left, top, width, height

@@ -9,6 +9,7 @@ from dcenode.models.kinetics import Kinetics
 from dcenode.models.lesion import Mask, Signal
 from dcenode.models.motion import correct_motion
 from dcenode.models.shape import biggest_slice, main_body
+from dcenode.node.config.printable import printable
 from dcenode.node.dicom.loading import LoadedLesion
 from dcenode.node.dicom.pixels import read_slices
 from dcenode.node.report import wording
@@ -39,7 +40,7 @@ def save_preview(loaded: LoadedLesion, path: Path) -> None:
 
     _draw_curves(curves, kinetics, lesion.times_s)
     side = wording.breast(lesion.side)
-    name = wording.printable(loaded.roi.name)[:60]
+    name = printable(loaded.roi.name)[:60]
     figure.suptitle(f"{name}, {side}, on {loaded.stack.label}"[:130], parse_math=False)
     figure.supxlabel(wording.PHANTOM if lesion.phantom else wording.RESEARCH_USE, size="small")
     figure.savefig(path, dpi=110)

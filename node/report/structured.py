@@ -8,6 +8,7 @@ from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
+from dcenode.node.config.printable import printable
 from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.report import concepts, wording
 from dcenode.node.report.groups import measurement_group
@@ -109,7 +110,7 @@ def _notes(result: StudyResult) -> Iterator[hd.sr.TextContentItem]:
         notes.append((concepts.COMMENT, wording.PHANTOM))
     notes.append((concepts.COMMENT, wording.RESEARCH_USE))
     for name, text in notes:
-        yield hd.sr.TextContentItem(name, wording.printable(text), _CONTAINS)
+        yield hd.sr.TextContentItem(name, printable(text), _CONTAINS)
 
 
 def _separate(item: Dataset) -> None:

@@ -1,7 +1,5 @@
 """The sentences that the terminal and the DICOM report share."""
 
-import unicodedata
-
 from dcenode.models.kinetics import CurveType
 from dcenode.models.lesion import Side
 from dcenode.models.prediction import Withheld
@@ -67,8 +65,3 @@ def percent(probability: float) -> str:
 
 def breast(side: Side | None) -> str:
     return f"{side} breast" if side else "side unknown"
-
-
-def printable(text: str) -> str:
-    """Keeps a sender's text on its line, and from steering a terminal."""
-    return "".join(" " if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in text)

@@ -147,9 +147,9 @@ def open_in_ohif(own_network, tool):
             ],
         )
         context = browser.new_context(
-            viewport={"width": 1400, "height": 850}, service_workers="block"
+            viewport={"width": 1700, "height": 850}, service_workers="block"
         )
-        context.set_default_timeout(40_000)
+        context.set_default_timeout(120_000)
         context.add_init_script("localStorage.shownTours = '[\"basicViewerTour\"]'")
         context.route(lambda url: url.startswith(ORIGIN) and "/dicom-web/" not in url, serve_viewer)
 

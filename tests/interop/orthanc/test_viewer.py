@@ -42,7 +42,9 @@ def site(shared_lab, start_orthanc, dcenode):
 def two_lesions(shared_lab):
     def write(seed, **layout):
         patient = make_patient(seed, SMALL_AXIAL, labels=["malignant", "benign"])
-        return write_study(patient, shared_lab.new_path("study"), Layout(**layout))
+        # OHIF takes numbered phases in one series for a 4-D volume, and then stops answering.
+        layout = Layout(series="per-phase", **layout)
+        return write_study(patient, shared_lab.new_path("study"), layout)
 
     return write
 
@@ -96,7 +98,8 @@ def test_each_lesion_shows_its_probability_and_key_image(site, open_in_ohif, two
         assert page.locator("svg.svg-layer polyline").count() > 0
         screenshot(page, f"phantom-{number + 1}")
         if number == 0:
-            page.locator("[data-cy=viewport-action-arrows-right]").click()
+            pane = page.locator("[data-cy=viewport-pane]").bounding_box()
+            page.mouse.click(pane["x"] + pane["width"] - 28, pane["y"] + 16)  # the next outline
 
     page = open_in_ohif(study_uid, KEY_IMAGES)
     wait_for(lambda: all(viewport_has(page, colour) for colour in CURVE_COLOURS.values()))

@@ -77,7 +77,11 @@ def test_the_real_study_gives_valid_objects_of_every_kind(objects, real_data, va
 
 @pytest.mark.parametrize(
     ("character_set", "name"),
-    [("latin-1", "Fantôme^Größe"), ("cyrillic", "Фантом^Один"), ("japanese", "Phantom^1=模型^一")],
+    [
+        ("latin-1", "Fantôme^Größe"),
+        ("cyrillic", "Фантом^Один"),
+        ("japanese", "Phantom^1=模型^一\u3000号"),
+    ],
 )
 def test_all_are_filed_under_the_same_patient_and_study(
     write, edit, objects, validate, character_set, name
