@@ -11,6 +11,7 @@ _BENIGN = re.compile(r"benign|b|0([.,]0+)?", re.IGNORECASE)
 _MALIGNANT = re.compile(r"malignant|m|1([.,]0+)?", re.IGNORECASE)
 _NOT_GIVEN = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown")
 _MAX_AGE_YEARS = 120
+_LEAST_DYNAMIC_S = 30
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,13 @@ def _parse(sheet: Path, row: SheetRow) -> LabelRow:
     if not cells["patient"]:
         raise ValueError("the patient is empty")
     malignant = _label(cells["label"])
+    # A `label` can be a mask's value or a reader's call, with the truth under `pathology`.
+    for title, text in row.other_labels.items():
+        if (_BENIGN if malignant else _MALIGNANT).fullmatch(text):
+            raise ValueError(
+                f"the label is {cells['label']!r}, but the column {title!r} says {text!r}; "
+                "rename the column that is not the label"
+            )
     if bool(cells["image"]) != bool(cells["mask"]):
         raise ValueError("a NIfTI lesion needs both an image and a mask")
     return LabelRow(
@@ -95,7 +103,12 @@ def _times(text: str) -> tuple[float, ...] | None:
     parts = parts if len(parts) > 1 else bare.split(",")
     if not all(re.fullmatch(r"-?\d+([.,]\d+)?", part) for part in parts):
         raise ValueError(f"times_s {text!r} is not a list of seconds such as '0 60 120'")
-    return tuple(_number(part) - _number(parts[0]) for part in parts)
+    times_s = tuple(_number(part) - _number(parts[0]) for part in parts)
+    if 0 < times_s[-1] < _LEAST_DYNAMIC_S:
+        raise ValueError(
+            f"times_s {text!r} spans under {_LEAST_DYNAMIC_S} s; give seconds, not minutes"
+        )
+    return times_s
 
 
 def _number(text: str) -> float:

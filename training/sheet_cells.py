@@ -38,6 +38,7 @@ _Lines = Iterable[tuple[int, list[str]]]
 class SheetRow:
     number: int  # as an editor or a spreadsheet counts, from 1
     cells: dict[str, str]  # by column; a column that the sheet lacks is empty
+    other_labels: dict[str, str]  # by title, from further columns that could be the label's
 
 
 def read_cells(path: Path, encoding: str | None = None) -> list[SheetRow]:
@@ -118,6 +119,11 @@ def _table(path: Path, lines: _Lines) -> list[SheetRow] | None:
             break
     else:
         return None
+    also_labels = [
+        at
+        for at, cell in enumerate(header)
+        if _title(cell) in _COLUMN_NAMES["label"] and at != columns["label"]
+    ]
     rows = []
     for number, cells in tidy:
         if any(cells[len(header) :]):
@@ -127,7 +133,8 @@ def _table(path: Path, lines: _Lines) -> list[SheetRow] | None:
             )
         if any(cells) and cells != header:
             found = {name: cells[at] for name, at in columns.items() if at < len(cells)}
-            rows.append(SheetRow(number, dict.fromkeys(_COLUMN_NAMES, "") | found))
+            others = {header[at]: cells[at] for at in also_labels if at < len(cells)}
+            rows.append(SheetRow(number, dict.fromkeys(_COLUMN_NAMES, "") | found, others))
     return rows
 
 
@@ -137,9 +144,13 @@ def _tidy(cell: str) -> str:
     return re.sub(r"\s", " ", unicodedata.normalize("NFC", "".join(visible))).strip()
 
 
+def _title(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.casefold())
+
+
 def _columns(place: str, cells: list[str]) -> dict[str, int] | None:
     """Where each column is, if this row is the header."""
-    titles = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
+    titles = [_title(cell) for cell in cells]
     present = {
         column: title
         for column, names in _COLUMN_NAMES.items()

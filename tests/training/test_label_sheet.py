@@ -51,6 +51,11 @@ def test_usual_encodings_need_no_option(read, saved_as):
     assert meaning(read(PLAIN, saved_as)) == EXPECTED
 
 
+def test_a_second_label_column_may_agree_or_hold_other_text(read):
+    rows = read("patient,pathology,label\n1,benign,0\n2,IDC grade 2,1\n3,,0\n")
+    assert [row.malignant for row in rows] == [False, True, False]
+
+
 def test_any_other_encoding_can_be_named(read):
     text = PLAIN.replace("Lésion", "Узел")
     assert read(text, "cp1251", encoding="cp1251")[0].roi == "Узел 1"
@@ -96,6 +101,9 @@ def test_nifti_rows(read, tmp_path, times):
         ('patient,label,notes\n1,B,"open\n2,M,\n3,M,\n', "row 2: .*quote"),
         ("patient,image,label\n1,a.nii,B\n", "row 2: .* both an image and a mask"),
         ("patient,label,times_s\n1,B,early late\n", "row 2: times_s"),
+        ("patient,label,times\n1,B,0 1.5 3 7\n", "row 2: times_s .* not minutes"),
+        ("patient,Label,Pathology\n1,1,M\n2,1,benign\n", "row 3: .*'Pathology' says 'benign'"),
+        ("patient,diagnosis,pathology\n1,M,B\n", "row 2: .*'diagnosis' says 'M'"),
         ("name,result\n1,B\n", "no header row"),
         ("patient,label\n", "no rows"),
         ("", "no header row"),
