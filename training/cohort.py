@@ -1,5 +1,6 @@
 """Labelled lesions, and those that were left out with the reason."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,12 @@ class Case:
     malignant: bool
     study: str = ""
     row: int | None = None  # of the label sheet
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the voxels in the mask alone, so that another crop or header is the same lesion."""
+        voxels = self.lesion.signal[:, self.lesion.mask]
+        return hashlib.sha256(repr(voxels.shape).encode() + voxels.tobytes()).hexdigest()
 
     @property
     def place(self) -> str:
@@ -44,11 +51,11 @@ class Cohort:
         # One lesion under two patients would be on both sides of a fold.
         seen: dict[str, Case] = {}
         for case in self.cases:
-            other = seen.setdefault(case.lesion.content_hash, case)
+            other = seen.setdefault(case.fingerprint, case)
             if other is not case:
                 raise InputError(
                     f"{case.place} is a duplicate of {other.place}: "
-                    "their images and masks are the same"
+                    "the voxels in their masks are the same"
                 )
 
     @cached_property

@@ -53,7 +53,7 @@ def train_model(
         benign=int((~malignant).sum()),
         phantom=any(lesion.phantom for lesion in lesions),
         protocols=_protocols(lesions),
-        lesion_hashes=sorted(lesion.content_hash for lesion in lesions),
+        lesion_hashes=sorted(case.fingerprint for case in table.cases),
         validation=_validate(table, folds, held_out, chosen, sensitivity, seed),
         seed=seed,
         versions=versions(),

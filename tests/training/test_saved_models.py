@@ -76,9 +76,7 @@ def test_evaluation_scores_a_patient_as_a_model_trained_without_her_would(
 
 def test_the_file_knows_its_lesions_by_hash_and_no_patient(model_path, cohort):
     model = load_model(model_path)
-    assert set(model.trained_on.lesion_hashes) == {
-        case.lesion.content_hash for case in cohort.cases
-    }
+    assert set(model.trained_on.lesion_hashes) == {case.fingerprint for case in cohort.cases}
     assert model.identity.sha256 == hashlib.sha256(model_path.read_bytes()).hexdigest()
     assert not any(case.patient.encode() in model_path.read_bytes() for case in cohort.cases)
 

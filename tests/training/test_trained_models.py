@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from dcenode.models.crop import bounding_box
 from dcenode.models.errors import InputError
 from dcenode.models.model_file import load_model
 from dcenode.training.cache import Cache
@@ -103,6 +104,26 @@ def test_one_known_lesion_takes_out_its_patient_under_any_name(model, phantom_co
     results = evaluate_model(model, Cohort((disguised, *cases[44:])))
     assert results.overlapping_patients == 1
     assert disguised.patient not in {case.patient for case in results.cohort.cases}
+
+
+def test_a_lesion_is_known_in_another_crop_and_spacing(model, phantom_cohort):
+    cases = phantom_cohort(42).cases
+    lesion = cases[0].lesion
+    box = bounding_box(lesion.mask)
+    tight = replace(
+        lesion, signal=lesion.signal[:, *box], mask=lesion.mask[box], spacing_mm=(1, 1, 1)
+    )
+    copy = replace(cases[0], patient="exported again", lesion=tight)
+    assert evaluate_model(model, Cohort((copy, *cases[44:]))).overlapping_patients == 1
+    with pytest.raises(InputError, match=r"exported again.* is a duplicate of"):
+        Cohort((*cases, copy))
+
+
+def test_a_bad_model_is_refused_before_the_cohort_is_loaded(folder, dcenode, tmp_path):
+    sheet = folder / "labels.csv"
+    done = dcenode("evaluate", sheet, "--model", sheet, "--out", tmp_path, status=1)
+    assert "is no model file" in done.stderr
+    assert "Loaded" not in done.stderr
 
 
 def test_a_test_with_no_answers_says_why(model, phantom_cohort):

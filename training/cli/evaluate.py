@@ -3,6 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
@@ -14,6 +15,9 @@ from dcenode.models.methods.registry import (
     find_method,
 )
 from dcenode.training.cli.cohort_options import INPUT_PX, cohort_options, load_cohort, say_excluded
+
+if TYPE_CHECKING:
+    from dcenode.models.model import Model
 
 _CV = click.Choice(["lopo", "patient-kfold", "slice-kfold"])
 _TAKEN_WITH_A_MODEL = {
@@ -90,9 +94,9 @@ def evaluate(
     require_writable(out)
     for name in methods:
         find_method(name)
+    trained = _load_model(model) if model else None  # before the slow part
     cohort = load_cohort(labels, images, labels_from_roi, encoding, config)
 
-    from dcenode.models.model_file import load_model
     from dcenode.training.cache import Cache
     from dcenode.training.evaluation import experiment, run
     from dcenode.training.evaluation.output import write_outputs
@@ -102,8 +106,7 @@ def evaluate(
     from dcenode.training.evaluation.workers import open_workers
     from dcenode.training.progress import showing_epochs
 
-    if model:
-        trained = load_model(model)
+    if trained:
         results = evaluate_model(trained, cohort, seed)
         combiner = trained.decision.combiner or combiner
     else:
@@ -131,6 +134,12 @@ def evaluate(
     written = write_outputs(summary, out, shlex.join(["dcenode", *sys.argv[1:]]))
     print_summary(summary)
     click.echo(f"Wrote {', '.join(map(str, written))}")
+
+
+def _load_model(path: Path) -> "Model":
+    from dcenode.models.model_file import load_model
+
+    return load_model(path)
 
 
 def _refuse_training_options(context: click.Context) -> None:

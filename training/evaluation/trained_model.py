@@ -43,7 +43,7 @@ def evaluate_model(model: Model, cohort: Cohort, seed: int = 0) -> Results:
 def _without_training_patients(model: Model, cohort: Cohort) -> tuple[Cohort, int]:
     """One known lesion takes out all of its patient's."""
     hashes = set(model.trained_on.lesion_hashes)
-    known = {case.patient for case in cohort.cases if case.lesion.content_hash in hashes}
+    known = {case.patient for case in cohort.cases if case.fingerprint in hashes}
     if len(known) == cohort.patients:
         raise InputError(
             f"all {len(known)} patients overlap with the model's training data; test it on "
