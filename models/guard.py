@@ -1,7 +1,9 @@
 """Knows what a model was trained on, and says why a lesion is too unlike it to be scored."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -22,6 +24,8 @@ _OUTSIDE_SHARE = 0.001
 _LEAST_KNOWN_SHARE = 0.9
 _LEAST_SHORT_SHARE = 0.25
 _SETTING_VOXELS = 2
+# Of the post-contrast phases of the shortest training dynamic, where no times say how long one is.
+_LEAST_UNTIMED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -80,14 +84,27 @@ def _graininess(volume: Signal) -> float:
     return math.sqrt(np.square(steps, dtype=np.float64).mean() / (2 * volume.var(dtype=np.float64)))
 
 
+def _repeated_phase(lesion: Lesion) -> str | None:
+    """A copied phase makes a flat curve, which can lie within the limits and looks benign."""
+    phases = choose_phases(lesion)
+    names = {phases.late: "late", phases.early: "early", 0: "pre-contrast"}
+    for first, second in combinations(sorted(names), 2):
+        if np.array_equal(lesion.signal[first], lesion.signal[second]):
+            return f"the {names[second]} phase is a copy of the {names[first]} one"
+    return None
+
+
 @dataclass(frozen=True)
 class Guard:
     limits: dict[str, tuple[float, float]]  # logarithms, by the trait's name
     needs_whole_curve: bool
+    least_untimed_phases: int = 0
 
     @classmethod
-    def fit(cls, traits: Traits, cut_short: NDArray[np.bool_], reads_curve: bool) -> Self:
-        """From one row of traits a training lesion. No label is involved."""
+    def fit(
+        cls, traits: Traits, cut_short: NDArray[np.bool_], phases: Sequence[int], reads_curve: bool
+    ) -> Self:
+        """Each has an entry for each training lesion. No label is involved."""
         limits = {}
         for trait, column in zip(TRAITS, traits.T, strict=True):
             known = column[np.isfinite(column)]
@@ -99,11 +116,20 @@ class Guard:
                 low = min(known.mean() - reach, known.min() - leeway)
                 high = max(known.mean() + reach, known.max() + leeway)
                 limits[trait.name] = float(low), float(high)
-        return cls(limits, reads_curve and bool(cut_short.mean() < _LEAST_SHORT_SHARE))
+        if not reads_curve or cut_short.mean() >= _LEAST_SHORT_SHARE:
+            return cls(limits, needs_whole_curve=False)
+        least_phases = 1 + math.ceil(_LEAST_UNTIMED_SHARE * (min(phases) - 1))
+        return cls(limits, needs_whole_curve=True, least_untimed_phases=least_phases)
 
     def objection(self, lesion: Lesion, traits: Traits) -> str | None:
         if self.needs_whole_curve and (too_short := choose_phases(lesion).too_short):
             return f"the model reads the signal curve, and {too_short}"
+        if lesion.times_s is None and lesion.phases < self.least_untimed_phases:
+            return (
+                f"the model reads the signal curve, and {lesion.phases} phases with no times may "
+                f"be a dynamic cut short: it needs their times, or "
+                f"{self.least_untimed_phases} phases"
+            )
         for trait, value in zip(TRAITS, traits, strict=True):
             if trait.name not in self.limits:
                 continue
@@ -115,7 +141,7 @@ class Guard:
                     f"the lesion is unlike those that the model was trained on: its {trait.name} "
                     f"is {trait.text(value)}{trait.unit}, and the model takes {self.span(trait)}"
                 )
-        return None
+        return _repeated_phase(lesion)
 
     def span(self, trait: Trait) -> str:
         low, high = self.limits[trait.name]

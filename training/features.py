@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -52,7 +53,10 @@ class FeatureTable:
 
     def guard(self, lesions: Flags) -> Guard:
         """That of a model trained on these lesions."""
-        return Guard.fit(self.traits[lesions], self._cut_short[lesions], self.method.reads_curve)
+        phases = [case.lesion.phases for case in compress(self.cases, lesions)]
+        return Guard.fit(
+            self.traits[lesions], self._cut_short[lesions], phases, self.method.reads_curve
+        )
 
     @cached_property
     def _cut_short(self) -> Flags:

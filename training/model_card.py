@@ -5,10 +5,10 @@ from typing import Any
 
 from dcenode.models.card import Protocols, Validation
 from dcenode.models.decision import cancers_needed
-from dcenode.models.guard import TRAITS
+from dcenode.models.guard import TRAITS, Guard
 from dcenode.models.model import Model
+from dcenode.node.config.printable import printable
 from dcenode.training.evaluation.summary import in_percent, with_interval
-from dcenode.training.progress import printable
 
 _LEAST_USUAL_PATIENTS = 40
 
@@ -71,11 +71,7 @@ def card_text(model: Model) -> str:
         f"Cross-validated on {cohort.validation.folds} folds of patients, with 95 % intervals": (
             _validation_lines(cohort.validation)
         ),
-        "It withholds outside these limits": {
-            trait.name.capitalize(): model.guard.span(trait)
-            for trait in TRAITS
-            if trait.name in model.guard.limits
-        },
+        "It withholds outside these limits": _guard_lines(model.guard),
     }
     lines = []
     for title, facts in sections.items():
@@ -98,6 +94,14 @@ def _protocol_lines(protocols: Protocols) -> dict[str, str | None]:
         "From the early to the late one": _span(delays_s, " s") if delays_s else "unknown",
         "Pixel size": _span(protocols.pixel_mm, " mm"),
         "Slice spacing": _span(protocols.slice_mm, " mm"),
+    }
+
+
+def _guard_lines(guard: Guard) -> dict[str, str | None]:
+    least = guard.least_untimed_phases
+    return {
+        **{t.name.capitalize(): guard.span(t) for t in TRAITS if t.name in guard.limits},
+        "Phases, with unknown times": f"{least} or more" if least else None,
     }
 
 

@@ -78,14 +78,15 @@ def test_phases_that_time_does_not_choose_are_not_read(model, lesion):
     assert model.predict(skipped) == model.predict(lesion)
 
 
-@pytest.mark.parametrize("shift", [(0, 3, 0), (0, 0, -3), (1, 2, 2)])
+@pytest.mark.parametrize("shift", [(3, 0, 0), (-3, 0, 0), (0, 3, 0), (0, 0, -3), (1, 2, 2)])
 @pytest.mark.parametrize("first_moved", [1, 3])
 def test_a_moved_patient_keeps_her_curve_type_and_probability(model, shift, first_moved):
     patient = make_patient(10 + first_moved + sum(shift), labels=("malignant", "benign"))
     moved = patient.moved([(0, 0, 0)] * first_moved + [shift] * (4 - first_moved))
     for still, shaken in zip(patient.crops(), moved.crops(), strict=True):
-        corrected = correct_motion(shaken).lesion
-        assert measure_kinetics(corrected).curve_type == measure_kinetics(still).curve_type
+        motion = correct_motion(shaken)
+        assert motion.untrusted is None  # or the report would give no curve type
+        assert measure_kinetics(motion.lesion).curve_type == measure_kinetics(still).curve_type
         expected = model.predict(still).probability
         assert model.predict(shaken).probability == pytest.approx(expected, abs=0.05)
 

@@ -97,3 +97,41 @@ def test_few_held_out_lesions_are_withheld_but_an_odd_one_is(phantom_cohort, qui
     )
     assert usual.operating.withheld_share <= 0.03
     assert (usual.withheld[0], with_odd.withheld[0]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("order", "reason"),
+    [
+        ([1, 1, 2, 3], "the early phase is a copy of the pre-contrast one"),
+        ([0, 1, 2, 0], "the late phase is a copy of the pre-contrast one"),
+        ([0, 1, 1, 1], "the late phase is a copy of the early one"),
+    ],
+)
+def test_a_copied_phase_is_withheld_however_wide_the_limits(model_of, new_lesions, order, reason):
+    model, lesion = model_of("kinetics"), new_lesions[0]
+    wide = replace(model, guard=replace(model.guard, limits={}))
+    assert wide.predict(replace(lesion, signal=lesion.signal[order])) == Withheld(reason)
+
+
+def test_far_fewer_phases_than_in_training_need_their_times(
+    phantom_cohort, quick_method, new_lesions
+):
+    def untimed(lesion, order):
+        return replace(lesion, signal=lesion.signal[order], times_s=None)
+
+    nine = [0, 1, 1, 2, 2, 2, 3, 3, 3]
+    cohort = Cohort(
+        tuple(replace(c, lesion=untimed(c.lesion, nine)) for c in phantom_cohort(42).cases)
+    )
+    kinetics, size = (
+        train_model(describe_cohort(quick_method(name), cohort, Cache()))
+        for name in ("kinetics", "size")
+    )
+    timed = new_lesions[0]
+    four, five = untimed(timed, [0, 1, 2, 3]), untimed(timed, [0, 1, 2, 2, 3])
+    assert kinetics.predict(four).reason == (
+        "the model reads the signal curve, and 4 phases with no times may be a dynamic cut short: "
+        "it needs their times, or 5 phases"
+    )
+    for answer in (kinetics.predict(timed), kinetics.predict(five), size.predict(four)):
+        assert isinstance(answer, Prediction)
