@@ -11,13 +11,10 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import track as track_with_bar
 
+from dcenode.node.config.printable import printable
+
 _Item = TypeVar("_Item")
 _LINE_INTERVAL_S = 15
-
-
-def printable(text: str) -> str:
-    """Keeps a user's text from steering the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def say(message: str) -> None:

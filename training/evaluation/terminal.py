@@ -5,9 +5,9 @@ from itertools import groupby
 import rich.table
 from rich.console import Console
 
+from dcenode.node.config.printable import printable
 from dcenode.training.evaluation.cells import cells, header, operating_cells
 from dcenode.training.evaluation.summary import Summary, with_interval
-from dcenode.training.progress import printable
 
 _PIPED_WIDTH = 200
 _SHARED = ("Method", "Validation", "n", "Slice AUC", "Slice ACC %", "Fit s")
