@@ -6,7 +6,7 @@ import pytest
 
 from dcenode.models.errors import InputError
 from dcenode.node.config.selection import Selection
-from dcenode.node.dicom import files
+from dcenode.node.dicom import files, folders
 from dcenode.node.dicom.folders import scan
 from dcenode.node.dicom.instance import Instance, read_instance
 from dcenode.node.dicom.loading import load_lesions
@@ -28,6 +28,15 @@ def test_a_dicomdir_stands_for_its_folder_and_links_do_not_loop(write, load):
     (study.folder / "loop").symlink_to(study.folder)
 
     assert load(study.folder / "DICOMDIR")[0].roi.name == "Lesion 1"
+
+
+def test_many_files_are_read_by_several_processes_to_the_same_result(write, monkeypatch):
+    folder = write(exported=True).folder
+    alone = scan([folder])
+    monkeypatch.setattr(folders, "_WORTH_PROCESSES", 1)
+
+    assert alone.skipped
+    assert scan([folder]) == alone
 
 
 def test_a_summary_survives_json(write):
