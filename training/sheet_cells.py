@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,11 @@ _COLUMN_NAMES = {
     "age": ("age", "ageyears"),
     "times_s": ("timess", "times"),
 }
+# What zipfile and openpyxl raise on damage. A flipped flag reads as encryption: RuntimeError.
+_WORKBOOK_FAULTS = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(ParseError, LookupError, TypeError, ValueError),
+)
 
 _Lines = Iterable[tuple[int, list[str]]]
 
@@ -86,7 +92,7 @@ def _workbook_table(path: Path) -> list[SheetRow] | None:
 
     try:
         workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, ParseError) as error:
+    except _WORKBOOK_FAULTS as error:
         raise InputError(f"{path} is no readable XLSX workbook: {error}") from error
     tables = {
         sheet.title: table

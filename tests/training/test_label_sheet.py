@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import openpyxl
 import pytest
 
@@ -79,6 +81,18 @@ def test_a_workbook_with_a_title_and_formatted_numbers(tmp_path):
     workbook.save(tmp_path / "labels.xlsx")
     with pytest.raises(InputError, match=r"several sheets \(Labels, Labels Copy\)"):
         read_label_sheet(tmp_path / "labels.xlsx")
+
+
+def test_a_damaged_workbook_is_read_rightly_or_refused(tmp_path):
+    workbook, path = openpyxl.Workbook(), tmp_path / "labels.xlsx"
+    for row in [["patient", "label"], ["007", "M"]]:
+        workbook.active.append(row)
+    workbook.save(path)
+    whole = path.read_bytes()
+    for at in range(0, len(whole), 17):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :])
+        with suppress(InputError):
+            assert meaning(read_label_sheet(path)) == [("007", "", True, None)]
 
 
 @pytest.mark.parametrize("times", ["10 70 130.5", "10;70;130,5", "10,70,130.5", "[10, 70, 130.5]"])
