@@ -21,6 +21,7 @@ _LATEST_S = 600.0
 _SHORTEST_DELAY_S = 150.0
 _REGION_MM = 5.0
 _LEAST_ENHANCEMENT_PERCENT = 10.0
+_AIR = 0.15  # of the lesion's brightest: below it, noise alone makes any curve
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def curve_type_indices(delayed_percent: Curves) -> NDArray[np.int_]:
 def measure_kinetics(lesion: Lesion) -> Kinetics:
     phases = choose_phases(lesion)
     voxels = lesion.signal[:, lesion.mask].astype(np.float64)
-    region = _most_suspicious(region_curves(lesion), phases)
+    region = _most_suspicious(region_curves(lesion), phases, _air_level(voxels, phases))
     initial = float(initial_enhancement_percent(region, phases))
     delayed = float(delayed_change_percent(region, phases))
     reason = phases.too_short
@@ -107,7 +108,7 @@ def measure_kinetics(lesion: Lesion) -> Kinetics:
 def kinetic_map(lesion: Lesion, phases: Phases) -> NDArray[np.int8]:
     """Each voxel's index into CURVE_TYPES; -1 outside the lesion and where it enhances little."""
     voxels = lesion.signal[:, lesion.mask].astype(np.float64)
-    enhancing = initial_enhancement_percent(voxels, phases) > ENHANCING_PERCENT
+    enhancing = _initial_in_tissue(voxels, phases, _air_level(voxels, phases)) > ENHANCING_PERCENT
     types = np.full(lesion.mask.shape, -1, dtype=np.int8)
     types[lesion.mask] = np.where(
         enhancing, curve_type_indices(delayed_change_percent(voxels, phases)), -1
@@ -132,9 +133,19 @@ def region_curves(lesion: Lesion) -> Curves:
     return np.asarray(np.array(sums) / filled[centres])
 
 
-def _most_suspicious(regions: Curves, phases: Phases) -> Curves:
+def _air_level(voxels: Curves, phases: Phases) -> float:
+    return _AIR * float(np.percentile(voxels[phases.early], 99))
+
+
+def _initial_in_tissue(curves: Curves, phases: Phases, air_level: float) -> Curves:
+    """Minus infinity where an outline strays into air."""
+    initial = np.nan_to_num(initial_enhancement_percent(curves, phases), nan=-np.inf)
+    return np.where(curves[phases.early] > air_level, initial, -np.inf)
+
+
+def _most_suspicious(regions: Curves, phases: Phases, air_level: float) -> Curves:
     """The enhancing region that washes out most or, failing that, the one that enhances most."""
-    initial = np.nan_to_num(initial_enhancement_percent(regions, phases), nan=-np.inf)
+    initial = _initial_in_tissue(regions, phases, air_level)
     enhancing = regions[:, initial > ENHANCING_PERCENT]
     if phases.too_short or not enhancing.size:
         return regions[:, initial.argmax()]

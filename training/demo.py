@@ -14,6 +14,7 @@ from dcenode.node.dicom.content import report_text
 from dcenode.training.demo_pacs import StandInPacs
 from dcenode.training.demo_processes import failure, running
 from dcenode.training.phantom.cohort import write_cohort
+from dcenode.training.phantom.layout import LAYOUTS
 from dcenode.training.phantom.patient import make_patient
 from dcenode.training.phantom.protocol import SMALL
 from dcenode.training.phantom.study import WrittenStudy, make_empty_folder, write_study
@@ -36,7 +37,7 @@ def run_demo(folder: Path, train_options: Sequence[str], say: Say) -> None:
     _train(["train", str(sheet), *train_options, "--out", str(model)], folder / "train.log", say)
 
     patient = make_patient(_NEW_PATIENT_SEED, SMALL, labels=("malignant", "benign"))
-    study = write_study(patient, folder / "new-patient")
+    study = write_study(patient, folder / "new-patient", LAYOUTS["per-phase"])
     report, *key_images = _through_the_node(study, model, folder, 1 + len(patient.lesions), say)
 
     say(f"5. The report that the PACS received\n\n{report_text(pydicom.dcmread(report))}\n")

@@ -16,10 +16,21 @@ if TYPE_CHECKING:
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
+def _seconds(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
+
+
 @click.command()
 @reading.paths_argument
 @click.option("--model", type=_FILE, help="A file from `dcenode train`; without, no probability.")
 @click.option("--mask", type=_FILE, help="A NIfTI mask; PATHS is then one 4-D NIfTI image.")
+@click.option(
+    "--times",
+    "times_s",
+    type=_seconds,
+    metavar="S,S,...",
+    help="When each phase of the NIfTI image was scanned, in seconds.",
+)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -38,6 +49,7 @@ def classify(
     paths: tuple[Path, ...],
     model: Path | None,
     mask: Path | None,
+    times_s: tuple[float, ...] | None,
     out: Path | None,
     kinds: tuple[ObjectKind, ...],
     config: Path | None,
@@ -53,6 +65,10 @@ def classify(
     settings = load_settings(config, model=model)
     if mask is None and any(path.name.lower().endswith((".nii", ".nii.gz")) for path in paths):
         raise click.UsageError("a NIfTI image needs its lesion's mask: add --mask FILE")
+    if times_s and mask is None:
+        raise click.UsageError("--times goes with --mask; DICOM headers give their own")
+    if kinds and out is None:
+        raise click.UsageError("--object goes with --out")
     if mask is not None and len(paths) > 1:
         raise click.UsageError("--mask goes with one image")
     if mask is None:
@@ -66,7 +82,9 @@ def classify(
         )
     else:
         skipped = []
-        results = (_assess_nifti(path, mask, _load_classifier(settings.model)) for path in paths)
+        results = (
+            _assess_nifti(path, mask, times_s, _load_classifier(settings.model)) for path in paths
+        )
 
     studies, lines = [], []
     for result in results:
@@ -92,10 +110,12 @@ def _load_classifier(path: Path | None) -> "Classifier | None":
     return load_model(path)
 
 
-def _assess_nifti(image: Path, mask: Path, classifier: "Classifier | None") -> "StudyResult":
+def _assess_nifti(
+    image: Path, mask: Path, times_s: tuple[float, ...] | None, classifier: "Classifier | None"
+) -> "StudyResult":
     from dcenode.node.dicom.nifti import load_nifti
     from dcenode.node.report.result import StudyResult
     from dcenode.node.services.assess import assess_lesion
 
-    lesion = assess_lesion(mask.name, load_nifti(image, mask), classifier)
+    lesion = assess_lesion(mask.name, load_nifti(image, mask, times_s=times_s), classifier)
     return StudyResult(None, (lesion,), (), (), classifier.identity if classifier else None)

@@ -12,7 +12,7 @@ from dcenode.node.cli.reading import echo_lines
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def report(file: Path) -> None:
     """Print a Structured Report that dcenode wrote."""
-    from dcenode.node.dicom.attributes import Attributes
+    from dcenode.node.dicom.attributes import Attributes, parse_date
     from dcenode.node.dicom.content import report_text
     from dcenode.node.dicom.files import read_file, reading
     from dcenode.node.dicom.instance import PRODUCT
@@ -28,7 +28,8 @@ def report(file: Path) -> None:
             "Patient": f"{header.text('PatientName')}, id {header.text('PatientID')}",
             "Study": header.text("StudyInstanceUID"),
             "Accession": header.text("AccessionNumber"),
-            "Revision": f"{header.text('InstanceNumber')}, made on {header.text('ContentDate')}",
+            "Revision": header.text("InstanceNumber"),
+            "Made on": parse_date(header.text("ContentDate")),
         }
         text = report_text(dataset)
     echo_lines(

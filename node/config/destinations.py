@@ -54,11 +54,12 @@ class Destination(_Frozen):
     def _parse(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
-        if "://" in value:
+        if "://" in value or value.lower().startswith(("http:", "https:")):
             return _web_address(value)
         match = re.fullmatch(r"(.+)@\[?([^@\[\]\s]+?)\]?:(\d+)", value)
         if not match:
-            raise ValueError(f"{value!r} is not AE@HOST:PORT, or a DICOMweb URL")
+            # It may be a mistyped URL, so it is not quoted.
+            raise ValueError("an address is not AE@HOST:PORT, or a DICOMweb URL")
         return DicomAddress(ae_title=match[1], host=match[2], port=int(match[3]))
 
     @field_validator("bearer_token")
@@ -73,9 +74,16 @@ class Destination(_Frozen):
 
 
 def _web_address(text: str) -> WebAddress:
+    # A "/" in a password would put the rest of it in the path, and so in the log.
+    match = re.fullmatch(
+        r"https?://([^/?#]*@)?([\w.-]+|\[[\w:.]+\])(:(\d{1,5}))?(/[^@?#\s]*)?", text
+    )
+    if not match or int(match[4] or 0) > 65535:
+        raise ValueError(
+            "a DICOMweb URL is http(s)://[USER:PASSWORD@]HOST[:PORT]/PATH, "
+            "with / ? # in a password written as %2F %3F %23"
+        )
     parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment:
-        raise ValueError("a DICOMweb URL is http(s)://HOST[:PORT]/PATH, with no query")
     path = parts.path.rstrip("/").removesuffix("/studies")
     return WebAddress(
         url=f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}",

@@ -19,6 +19,7 @@ PRODUCT = "dcenode"  # the manufacturer and model name of our results
 PHANTOM_MODEL_NAME = "dcenode phantom"
 
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
+_ROI_DATES = ("StructureSet", "Content", "InstanceCreation", "Series")
 _YEARS = {"D": 365.25, "W": 365.25 / 7, "M": 12, "Y": 1}
 
 
@@ -41,6 +42,7 @@ class Instance:
     anatomy_text: str  # wherever else a header can name what was scanned
     laterality: str
     age_years: float | None
+    drawn_s: float  # for an ROI object, by its own date and time; 0 if it gives none
     phantom: bool
     is_result: bool  # one of our own, which a PACS has routed back
     frames: tuple[Frame, ...]
@@ -98,6 +100,7 @@ def read_instance(path: Path) -> Instance:
             body_part=header.text("BodyPartExamined"),
             anatomy_text=_anatomy_text(first),
             laterality=first.text("FrameLaterality", "ImageLaterality", "Laterality").upper(),
+            drawn_s=next(filter(None, map(header.moment_s, _ROI_DATES)), 0) if is_roi else 0,
             age_years=_age_years(header),
             phantom=header.text("ManufacturerModelName") == PHANTOM_MODEL_NAME,
             is_result=header.text("ManufacturerModelName") == PRODUCT,

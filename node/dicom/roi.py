@@ -45,7 +45,6 @@ class Roi:
     description: str
     coded_as: tuple[str, ...]  # the meanings of its codes, or its interpreted type
     frame_uid: str
-    drawn_s: float  # by its object's own date and time
     instance_number: int
     replaces: tuple[str, ...]  # the objects that its own names as predecessors
     read_outline: Callable[[], Outline | Refusal]
@@ -59,7 +58,7 @@ class Roi:
     def recency(self) -> tuple[float, int, int, str]:
         """Sorts objects by what they say of themselves, never by when they arrived."""
         series_number = self.instance.series_number or 0
-        return self.drawn_s, series_number, self.instance_number, self.instance.uid
+        return self.instance.drawn_s, series_number, self.instance_number, self.instance.uid
 
 
 def unreadable(problem: str) -> Refusal:

@@ -38,7 +38,6 @@ def read_structures(instance: Instance, dataset: Dataset) -> list[Roi]:
                 coded_as=tuple(filter(None, coded_as)),
                 frame_uid=item.text("ReferencedFrameOfReferenceUID")
                 or next(iter(instance.frame_uids), ""),
-                drawn_s=header.moment_s("StructureSet") or header.moment_s("InstanceCreation") or 0,
                 instance_number=header.integer("InstanceNumber") or 0,
                 replaces=tuple(one.text("ReferencedSOPInstanceUID") for one in predecessors),
                 read_outline=partial(_contours, instance, contours.get(number, [])),

@@ -50,7 +50,6 @@ def read_segments(instance: Instance, dataset: Dataset, planes: dict[str, Plane]
                     description=segment.text("SegmentDescription"),
                     coded_as=tuple(filter(None, map(segment.code_meanings, codes))),
                     frame_uid=header.text("FrameOfReferenceUID"),
-                    drawn_s=header.moment_s("Content") or header.moment_s("Series") or 0,
                     instance_number=header.integer("InstanceNumber") or 0,
                     replaces=(),
                     read_outline=partial(pixels.raster, number),

@@ -147,7 +147,7 @@ def _read_rois(instance: Instance, study: Study) -> list[Roi]:
     except UnreadableFileError as error:
         problem = error.problem
     name = f"{instance.modality} series {instance.series_number}"
-    return [Roi(instance, 0, name, "", (), "", 0, 0, (), lambda: unreadable(problem))]
+    return [Roi(instance, 0, name, "", (), "", 0, (), lambda: unreadable(problem))]
 
 
 def _judge(roi: Roi, study: Study, stacks: list[Stack], selection: Selection) -> Verdict:
@@ -208,7 +208,8 @@ def _stands_for(newer: Matched, older: Verdict, selection: Selection) -> bool:
     if isinstance(mask, Refusal):
         return False
     shared = int((mask.within(newer.mask.box) & newer.mask.filled).sum())
-    if older.roi.name == newer.roi.name and is_named_lesion(newer.roi, selection):
+    one_series = older.roi.instance.series_uid == newer.roi.instance.series_uid
+    if older.roi.name == newer.roi.name and (one_series or is_named_lesion(newer.roi, selection)):
         return shared > 0 and shared >= _SAME_NAME_OVERLAP * min(mask.voxels, newer.mask.voxels)
     # A margin, a hot spot or an unnamed tissue mask also holds or lies in the lesion.
     return 2 * shared >= _SAME_LESION_DICE * (mask.voxels + newer.mask.voxels)

@@ -53,6 +53,7 @@ def draw_images(
         extent=_extent(lesion.mask[index], pixel_mm),
         interpolation="nearest",
     )
+    outline(colours, lesion.mask[index], pixel_mm, INK, 0.8)
     _frame(colours, places[2], centre_mm, np.full(2, reach_mm))
 
 
@@ -63,7 +64,8 @@ def outline(axes: Axes, mask: Mask, pixel_mm: tuple[float, ...], colour: str, wi
         (np.arange(axis.start - 1, axis.stop + 1) + 0.5) * step
         for axis, step in zip(box, pixel_mm, strict=True)
     )
-    axes.contour(columns, rows, np.pad(mask[box], 1), [0.5], colors=colour, linewidths=width)
+    for ink, weight in (("black", width + 1.6), (colour, width)):  # visible on any grey
+        axes.contour(columns, rows, np.pad(mask[box], 1), [0.5], colors=ink, linewidths=weight)
 
 
 def show(axes: Axes, image: Signal, pixel_mm: tuple[float, ...], bright: Mask | None) -> None:
@@ -93,7 +95,9 @@ def _draw_overview(page: Page, place: Place, source: LoadedLesion, phase: int, i
     which = (
         f"frame {frame.stamps.frame_index + 1}" if len(instance.frames) > 1 else f"image {number}"
     )
-    title = f"Biggest slice, post-contrast {phase}: series {instance.series_number}, {which}"
+    title = f"Biggest slice, post-contrast {phase}"
+    if number is not None and instance.series_number is not None:
+        title += f": series {instance.series_number}, {which}"
     axes = _picture(page, place, title, image, pixel_mm, mask)
     outline(axes, mask, pixel_mm, NOTICE, 1.2)
     half_mm = np.array(image.shape) * pixel_mm / 2

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.dicom.loading import LoadedLesion
-from dcenode.node.dicom.reasons import Code, NotAssessed
+from dcenode.node.dicom.reasons import Code, NotAssessed, counted
 from dcenode.node.report import number_panels, wording
 from dcenode.node.report.header import RELEASE
 from dcenode.node.report.image_panels import draw_images
@@ -21,9 +21,8 @@ def draw_key_images(result: StudyResult, revision: int) -> list[Figure]:
         *((_not_assessed_page(entry), entry.name) for entry in result.not_assessed),
     ]
     for number, (page, name) in enumerate(pages, 1):
-        name = name if len(name) <= 36 else f"{name[:35]}…"
         page.text(_LEFT, 20, f"{number} of {len(pages)}", 20, MUTED)
-        page.text(_LEFT + 150, 18, name, 22, bold=True)
+        page.heading(_LEFT + 150, 18, name, width=840)
         _draw_footer(page, result, revision)
     return [page.figure for page, _ in pages]
 
@@ -56,10 +55,13 @@ def _not_assessed_page(entry: NotAssessed) -> Page:
 
 
 def _draw_footer(page: Page, result: StudyResult, revision: int) -> None:
-    phantom = any(lesion.lesion.phantom for lesion in result.lesions)
-    page.text(_LEFT, 946, f"{wording.RESEARCH_USE} {wording.PHANTOM * phantom}", 13, NOTICE)
+    page.text(_LEFT, 946, f"{wording.RESEARCH_USE} {wording.PHANTOM * result.phantom}", 13, NOTICE)
     facts = [f"{PRODUCT} {RELEASE}"]
     if result.model:
         facts.append(f"model {result.model.method} {result.model.sha256[:12]}")
+    if result.skipped:
+        facts.append(
+            f"{counted(len(result.skipped), 'other ROI')} skipped as anatomy, too large or replaced"
+        )
     facts.append(f"revision {revision}" + ", which replaces all earlier ones" * (revision > 1))
     page.text(_LEFT, 973, "  ·  ".join(facts), 11, MUTED)

@@ -1,6 +1,7 @@
 """The figures on a key image: the verdict, its reasons, the measurements and the curves."""
 
 import numpy as np
+from scipy.special import logit
 
 from dcenode.models.kinetics import CURVE_TYPES
 from dcenode.models.prediction import ModelIdentity, Prediction, Withheld
@@ -72,14 +73,20 @@ def _draw_contributions(page: Page, place: Place, prediction: Prediction) -> Non
     page.text(middle - 10, top, "← benign", 12, CALM, align="right")
     page.text(middle + 10, top, "malignant →", 12, ALERT)
     page.text(left, top, "Reasons (log odds)", 12, MUTED)
-    largest = max(1.0, *map(abs, prediction.contributions.values()))
-    step = min(34, 140 / len(prediction.contributions))
-    for row, (name, odds) in enumerate(prediction.contributions.items()):
+    # With the model's starting point, the bars add up to the probability.
+    log_odds = float(logit(np.clip(prediction.probability, 1e-9, 1 - 1e-9)))
+    reasons = {
+        "Base rate": log_odds - sum(prediction.contributions.values()),
+        **prediction.contributions,
+    }
+    largest = max(1.0, *map(abs, reasons.values()))
+    step = min(34, 145 / len(reasons))
+    for row, (name, odds) in enumerate(reasons.items()):
         y, length = top + 34 + row * step, reach * odds / largest
         page.text(left, y, name, 14)
         page.box((middle + min(0, length), y, abs(length), 20), ALERT if odds > 0 else CALM)
         page.text(left + width, y, f"{odds:+.1f}" if abs(odds) >= 0.05 else "0", 14, align="right")
-    page.box((middle - 1, top + 26, 2, step * len(prediction.contributions) + 4), MUTED)
+    page.box((middle - 1, top + 26, 2, step * len(reasons) + 4), MUTED)
 
 
 def _draw_slice_scores(
@@ -165,4 +172,4 @@ def draw_curves(page: Page, place: Place, result: LesionResult) -> None:
     axes.set_xlabel("minutes from pre-contrast" if lesion.times_s else "phase (times unknown)")
     axes.set(ylabel="%", ymargin=0.1, xticks=axes.get_xticks() if lesion.times_s else steps)
     axes.set_xlim(-0.03 * steps[-1], 1.03 * steps[-1])
-    axes.legend(loc="lower right")
+    axes.legend(loc="best")

@@ -8,7 +8,7 @@ from pydicom import Dataset
 from dcenode.node.config.outputs import ObjectKind
 from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.report.captures import encapsulated_pdf, secondary_captures
-from dcenode.node.report.header import clean_header
+from dcenode.node.report.header import clean_header, restore_identifiers
 from dcenode.node.report.key_images import draw_key_images
 from dcenode.node.report.overlay import kinetic_overlay
 from dcenode.node.report.page import page_style
@@ -43,8 +43,11 @@ def build_objects(
                 document = encapsulated_pdf(figures, result, header, revision)
                 objects.append(ResultObject("pdf", document))
     for number, (lesion, source) in enumerate(result.located, 1):
-        if "kinetic-map" in kinds and lesion.kinetics.shares:
+        placeable = lesion.kinetics.shares and source.stack.first.instance.frame_uids
+        if "kinetic-map" in kinds and placeable:
             title = f"{PRODUCT} kinetic map of lesion {number}, revision {revision}"
             overlay = kinetic_overlay(lesion, source, header, title)
             objects.append(ResultObject("kinetic-map", overlay))
+    for made in objects:
+        restore_identifiers(made.dataset, result)
     return objects

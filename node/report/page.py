@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.patches import Rectangle
+from matplotlib.text import Text
 
 from dcenode.models.kinetics import CurveType
 from dcenode.node.config.printable import printable
@@ -29,6 +30,7 @@ CURVE_COLOURS: dict[CurveType, str] = {
 }
 
 _DPI = 100
+_LONGEST_HEADING = 120
 _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Droid Sans Fallback", "IPAGothic")
 
 # Fonts for other scripts may have no bold, which is not worth a line in the log.
@@ -92,7 +94,7 @@ class Page:
         bold: bool = False,
         align: str = "left",
         within: tuple[float, int] | None = None,
-    ) -> None:
+    ) -> Text:
         """`within` is a width and a number of lines, into which the words are wrapped and cut."""
         words = printable(words)
         if within:
@@ -102,7 +104,7 @@ class Page:
             )
         else:
             top += size  # to the baseline, which keeps a row level whatever its letters
-        self.figure.text(
+        return self.figure.text(
             left / WIDTH,
             1 - top / HEIGHT,
             words,
@@ -113,6 +115,13 @@ class Page:
             va="top" if within else "baseline",
             linespacing=1.35,
         )
+
+    def heading(self, left: float, top: float, words: str, width: float) -> None:
+        """One line, cut to its width as drawn: letters differ much between scripts."""
+        text = self.text(left, top, words[:_LONGEST_HEADING], 22, bold=True)
+        while (excess := text.get_window_extent().width / width) > 1:
+            shown = text.get_text()
+            text.set_text(f"{shown[: int(len(shown) / excess) - 2]}…")
 
 
 def _fractions(place: Place) -> Place:

@@ -78,6 +78,10 @@ class StudyResult:
     model: ModelIdentity | None
 
     @property
+    def phantom(self) -> bool:
+        return bool(self.study and self.study.representative.phantom)
+
+    @property
     def located(self) -> list[tuple[LesionResult, LoadedLesion]]:
         """The lesions that have DICOM images, with where they lie on them."""
         return [(lesion, lesion.source) for lesion in self.lesions if lesion.source]

@@ -106,7 +106,7 @@ def _notes(result: StudyResult) -> Iterator[hd.sr.TextContentItem]:
         for entry in result.not_assessed
     ]
     notes += [(concepts.COMMENT, f"Skipped {s.roi.name}: {s.reason}.") for s in result.skipped]
-    if any(lesion.lesion.phantom for lesion in result.lesions):
+    if result.phantom:
         notes.append((concepts.COMMENT, wording.PHANTOM))
     notes.append((concepts.COMMENT, wording.RESEARCH_USE))
     for name, text in notes:

@@ -17,12 +17,18 @@ _ALWAYS_SAME_MM = 3.0
 def with_tracking_uids(
     lesions: Sequence[LesionResult], earlier: Sequence[Findings]
 ) -> tuple[LesionResult, ...]:
-    """The nearest earlier lesion passes on its UID, if either's centre lies within the other."""
+    """An earlier lesion passes its UID to the one most like it, of those in the same place."""
     current = [lesion.to_json() for lesion in lesions]
-    inherited: dict[int, str] = {}
+    first_uids = list(map(_first_uid, lesions))
+    known = {old["tracking_uid"] for findings in earlier for old in findings["lesions"]}
+    inherited = {index: uid for index, uid in enumerate(first_uids) if uid in known}
     for findings in earlier:
         pairs = [
-            (distance_mm, index, old["tracking_uid"])
+            (
+                distance_mm + abs(old["long_axis_mm"] - new["long_axis_mm"]),
+                index,
+                old["tracking_uid"],
+            )
             for old in findings["lesions"]
             for index, new in enumerate(current)
             if (distance_mm := math.dist(old["centre_mm"], new["centre_mm"]))
@@ -32,7 +38,7 @@ def with_tracking_uids(
             if uid not in inherited.values():
                 inherited.setdefault(index, uid)
     return tuple(
-        replace(lesion, tracking_uid=inherited.get(index) or _first_uid(lesion))
+        replace(lesion, tracking_uid=inherited.get(index, first_uids[index]))
         for index, lesion in enumerate(lesions)
     )
 

@@ -87,8 +87,8 @@ class AssociationIntake:
             if not copies:
                 self._keep(transaction, job_id, instance, entry)
         self._has_fed = True
-        if copies and not _has(copies, entry):
-            current = next(copy for copy in copies if copy.is_current)
+        current = next((copy for copy in copies if copy.is_current), None)
+        if current and current.sha256 != entry.sha256:
             self._admit_resend(job_id, self._folder.root / current.file, instance, entry)
 
     def _admit_resend(
@@ -99,14 +99,17 @@ class AssociationIntake:
             return
         what = f"{self._sender} sent {instance.uid} again with other content"
         with self._database.write() as transaction:
+            copies = index.stored_copies(transaction, job_id, instance.uid)
             if verdict is Verdict.CONFLICT:
                 transaction.record(job_id, "refused", f"{what}; the first copy stays in use")
-            elif not _has(index.stored_copies(transaction, job_id, instance.uid), entry):
-                index.supersede(transaction, job_id, instance.uid)
-                self._keep(transaction, job_id, instance, entry)
-                transaction.record(
-                    job_id, "superseded", f"{what}; both are kept, the newer is used"
-                )
+            else:
+                if not any(copy.sha256 == entry.sha256 for copy in copies):
+                    self._keep(transaction, job_id, instance, entry)
+                current = next(copy for copy in copies if copy.is_current)
+                newer = entry if verdict is Verdict.NEWER else current
+                index.use_copy(transaction, job_id, instance.uid, newer.sha256)
+                detail = f"{what}; both are kept, and the newer is used"
+                transaction.record(job_id, index.SUPERSEDED, detail)
         if verdict is Verdict.CONFLICT:
             message = f"Job {job_id} holds this UID with other content"
             raise RefusedError(Failure.DUPLICATE_INSTANCE, message)
@@ -117,7 +120,3 @@ class AssociationIntake:
     ) -> None:
         index.add_instance(transaction, job_id, entry, instance.patient_id, instance.frame_uids)
         self._folder.keep(instance.path, entry.file)
-
-
-def _has(copies: list[index.StoredCopy], entry: index.Entry) -> bool:
-    return any(copy.sha256 == entry.sha256 for copy in copies)

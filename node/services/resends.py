@@ -9,6 +9,7 @@ from dcenode.node.dicom.instance import Instance
 class Verdict(Enum):
     SAME = auto()  # another encoding, or attributes that no result depends on
     NEWER = auto()
+    OLDER = auto()
     CONFLICT = auto()
 
 
@@ -17,7 +18,7 @@ def judge_resend(stored: Instance, new: Instance) -> Verdict:
         return Verdict.CONFLICT
     if new.is_roi:
         # Planning systems export an edited structure set under its old UID.
-        return Verdict.NEWER
+        return Verdict.OLDER if new.drawn_s < stored.drawn_s else Verdict.NEWER
     if _placing(stored) != _placing(new):
         return Verdict.CONFLICT
     if stored.pixel_problem and not new.pixel_problem:

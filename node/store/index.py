@@ -7,10 +7,19 @@ import sqlalchemy as sa
 
 from dcenode.node.store.database import Database, Transaction
 from dcenode.node.store.related import is_job_or_related
-from dcenode.node.store.schema import Kind, State, feeds, frames_of_reference, instances, jobs
+from dcenode.node.store.schema import (
+    Kind,
+    State,
+    events,
+    feeds,
+    frames_of_reference,
+    instances,
+    jobs,
+)
 
 # A sender that opens an association for each image must not cause a look at the study for each.
 _LOOK_AFTER = {Kind.IMAGE: timedelta(seconds=0.5), Kind.ROI: timedelta(0)}
+SUPERSEDED = "superseded"  # a kind of event
 _NEWS = "Objects are arriving; the study is looked at when the sender has finished."
 
 
@@ -114,12 +123,15 @@ def stored_copies(transaction: Transaction, job_id: int, uid: str) -> list[Store
     return [StoredCopy(*row) for row in rows]
 
 
-def supersede(transaction: Transaction, job_id: int, uid: str) -> None:
-    """Takes the current copy out of use. Its row and its file stay."""
-    transaction.connection.execute(
-        instances.update().where(_SAME_UID, instances.c.superseded_at.is_(None)),
-        {"job": job_id, "instance_uid": uid, "superseded_at": transaction.now},
+def use_copy(transaction: Transaction, job_id: int, uid: str, sha256: str) -> None:
+    """Takes the other copies of an instance out of use. Their rows and their files stay."""
+    connection, now = transaction.connection, transaction.now
+    copies, keys = instances.update().where(_SAME_UID), {"job": job_id, "instance_uid": uid}
+    connection.execute(
+        copies.where(instances.c.superseded_at.is_(None)), keys | {"superseded_at": now}
     )
+    connection.execute(copies.where(instances.c.sha256 == sha256), keys | {"superseded_at": None})
+    connection.execute(_WAKE_JOBS, {"job": job_id, "due_at": now, "updated_at": now})
 
 
 def add_instance(
@@ -162,7 +174,7 @@ def summaries(database: Database, job_id: int) -> list[Summary]:
 def superseded_copies(database: Database, job_id: int) -> int:
     """How often the content under a UID has changed, in a study and those related to it."""
     query = sa.select(sa.func.count()).where(
-        is_job_or_related(instances.c.job_id, job_id), instances.c.superseded_at.is_not(None)
+        is_job_or_related(events.c.job_id, job_id), events.c.kind == SUPERSEDED
     )
     with database.read() as connection:
         return connection.execute(query).scalar_one()

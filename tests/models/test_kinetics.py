@@ -76,6 +76,15 @@ def test_a_region_decides_the_curve_type_and_a_single_voxel_does_not():
     assert kinetics.shares["washout"] == pytest.approx(0.25, abs=0.01)
 
 
+def test_noise_in_air_gives_no_curve():
+    lesion = uniform([100, 200, 260], shape=(3, 20, 40))
+    lesion.signal[..., 20:] = np.random.default_rng(0).rayleigh(3, (3, 3, 20, 20))
+    lesion.signal[1, :, :8, 30:] *= 2
+    kinetics = measure_kinetics(lesion)
+
+    assert (kinetics.curve_type, kinetics.shares["persistent"]) == ("persistent", 1)
+
+
 def masked(mask, spacing_mm):
     return Lesion(np.ones((2, *mask.shape), np.float32), mask, spacing_mm)
 

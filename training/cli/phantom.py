@@ -28,7 +28,7 @@ _SIZES = ("paper", "small", "tiny", "axial", "modern")  # as `PROTOCOLS`, which 
     "--layout",
     "layout_name",
     type=click.Choice(list(LAYOUTS)),
-    default="one-series",
+    default="per-phase",
     show_default=True,
     help="How the images are put into series and files.",
 )

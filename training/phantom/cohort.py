@@ -43,7 +43,7 @@ def write_cohort(
     patients: int = PAPER_PATIENTS,
     seed: int = 0,
     protocol: Protocol = PAPER,
-    layout: Layout = LAYOUTS["one-series"],
+    layout: Layout = LAYOUTS["per-phase"],
     differ_in: Collection[Trait] = TRAITS,
     on_patient: Callable[[int], object] | None = None,
 ) -> Path:

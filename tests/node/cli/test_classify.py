@@ -32,9 +32,12 @@ def test_the_ispy_tumour_as_json(dcenode, real_data):
 
 def test_nifti_with_a_mask(dcenode, real_data):
     folder = real_data("breastdm") / "P001"
-    done = dcenode("classify", folder / "dce.nii.gz", "--mask", folder / "mask.nii.gz", "--json")
+    command = ("classify", folder / "dce.nii.gz", "--mask", folder / "mask.nii.gz", "--json")
+    done = dcenode(*command, "--times", "10,70,130,190,250,310,370,430,490")
+    (lesion,) = json.loads(done.stdout)["studies"][0]["lesions"]
 
-    assert len(json.loads(done.stdout)["studies"][0]["lesions"][0]["mean_signal"]) == 9
+    assert (len(lesion["mean_signal"]), lesion["times_s"]) == (9, list(range(0, 540, 60)))
+    assert "not 9 rising numbers" in dcenode(*command, "--times", "0,60", status=1).stderr
 
 
 def test_mixed_studies_each_get_their_own_answer_and_files(dcenode, study, tmp_path):

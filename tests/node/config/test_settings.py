@@ -81,3 +81,13 @@ def test_a_mistake_is_named_in_one_line(config, text, message):
 def test_a_missing_file_is_an_error(tmp_path):
     with pytest.raises(InputError, match="Cannot read the config file"):
         load_settings(tmp_path / "absent.toml")
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["http://u:SECRET/1@pacs.test/web", "https:/u:SECRET@pacs.test:1", "u:SECRET@pacs.test/web"],
+)
+def test_a_mistyped_url_is_refused_without_its_password(url):
+    with pytest.raises(InputError, match="URL") as raised:
+        load_settings(None, destinations=[url])
+    assert "SECRET" not in str(raised.value)

@@ -79,7 +79,7 @@ def test_the_real_study_gives_valid_objects_of_every_kind(objects, real_data, va
     ("character_set", "name"),
     [
         ("latin-1", "Fantôme^Größe"),
-        ("cyrillic", "Фантом^Один"),
+        ("cyrillic", "Фантомовская-Модельная^Синтетика^Первоначальновна"),
         ("japanese", "Phantom^1=模型^一\u3000号"),
     ],
 )
@@ -95,6 +95,20 @@ def test_all_are_filed_under_the_same_patient_and_study(
         validate(dataset)
         for keyword in ("PatientName", "PatientID", "StudyInstanceUID", "AccessionNumber"):
             assert str(dataset[keyword].value) == str(image[keyword].value)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("character_set", [None, "ISO_IR 192"])
+def test_identifiers_in_a_wrong_character_set_go_back_byte_for_byte(
+    write, edit, objects, character_set
+):
+    study = write()
+    edit(study.paths, SpecificCharacterSet=character_set, PatientID="ID-12")
+    for path in study.paths:
+        path.write_bytes(path.read_bytes().replace(b"ID-12", b"ID\xdc12"))
+
+    for dataset in objects(study.folder):
+        assert dataset.get_item("PatientID").value == b"ID\xdc12 "
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -193,6 +207,23 @@ def test_the_overlay_lies_on_the_lesion_and_is_never_taken_for_one(
     edit([path], ManufacturerModelName="an editor")
     (loaded,) = load_lesions(survey(*study.image_paths, path))
     assert loaded.lesion.content_hash == patient.crops()[0].content_hash
+
+
+def test_a_new_lesion_inside_an_old_one_does_not_take_its_tracking_uid(survey, edit, tmp_path):
+    whole = LesionSpec((55, -10, 0), (12, 12, 12))
+    first = write_study(
+        make_patient(4, SMALL, lesions=[whole]), tmp_path / "a", Layout(roi_revision=1)
+    )
+    core = make_patient(4, SMALL, lesions=[replace(whole, radii_mm=(5, 5, 5), name="core")])
+    added = write_study(core, tmp_path / "b", Layout(roi_references="none"))
+    edit(added.roi_paths, FrameOfReferenceUID=first.frame_of_reference_uid)
+    before = assess_study(survey(first.folder), None)
+    after = assess_study(survey(first.folder, *added.roi_paths), None, [before.to_json()])
+
+    assert [one.tracking_uid == before.lesions[0].tracking_uid for one in after.lesions] == [
+        False,
+        True,
+    ]
 
 
 def test_a_lesion_keeps_its_tracking_uid_when_it_is_drawn_again(survey, tmp_path):

@@ -53,6 +53,22 @@ def test_a_resend_gives_nothing_new(parts, study, syntax):
     assert (after["state"], after["results"]) == ("done", before["results"])
 
 
+def test_under_one_uid_the_later_date_stands_and_else_the_later_arrival(parts, study):
+    written = study(roi_format="rtstruct")
+    whole, cut, older = (dcmread(written.roi_paths[0]) for _ in range(3))
+    del cut.ROIContourSequence[0].ContourSequence[0]
+    del older.ROIContourSequence[0].ContourSequence[-1]
+    older.StructureSetDate = "19990101"
+    parts.send(*written.image_paths)
+    for roi in (whole, older, cut, whole):
+        parts.send(roi)
+        job = parts.work()
+
+    first, second, third = measured(job, "voxels")
+    assert first == third > second
+    assert len(parts.stored_files()) == len(written.paths) + 2
+
+
 def test_reprocessing_gives_one_revision(parts, study):
     parts.send(*study().paths)
     parts.work()
