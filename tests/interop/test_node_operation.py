@@ -89,7 +89,7 @@ def test_a_senders_text_is_neither_a_path_nor_markup(shared_lab, node, queue):
     node.logged(r'sender="A\\" event=forged@127.0.0.1"')
     job_id = json.loads(queue("list", "--json").stdout)["jobs"][-1]["id"]
     for text in (queue("list").stdout, queue("show", job_id).stdout):
-        assert r"../../[red]\x1b[2J\nforged" in text
+        assert "../../[red] [2J forged" in text
     assert not list(node.data.parent.rglob("*escaped*"))
 
 

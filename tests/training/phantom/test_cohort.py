@@ -6,6 +6,7 @@ import pydicom
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from dcenode.node.dicom.attributes import seconds
 from dcenode.training.cli.phantom import phantom
 from dcenode.training.phantom.cohort import cohort_labels, make_cohort
 from dcenode.training.phantom.lesion_spec import TRAITS
@@ -46,11 +47,13 @@ def test_the_command_writes_the_papers_protocol_by_default(dcenode, tmp_path):
     dcenode("phantom", tmp_path, "--patients", 1)
     paths = sorted(tmp_path.glob("*/series-*/*.dcm"))
     assert len(paths) == 800
-    first, second = (pydicom.dcmread(paths[index]) for index in (0, 80))
+    images = [pydicom.dcmread(path) for path in paths[::80]]
+    first = images[0]
     assert (first.Columns, first.Rows, first.NumberOfTemporalPositions) == (256, 128, 10)
     assert first.ImageOrientationPatient == [1, 0, 0, 0, 0, -1]
     assert first.PixelSpacing[1] * first.Columns == pytest.approx(370)
-    assert float(second.AcquisitionTime) - float(first.AcquisitionTime) == 56
+    times_s = sorted(seconds("", image.AcquisitionTime) for image in images)
+    assert [time - times_s[0] for time in times_s] == list(range(0, 560, 56))
     assert first.ManufacturerModelName == "dcenode phantom"
 
 
