@@ -5,10 +5,17 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from dcenode.models.decision import Decision
-from dcenode.models.methods.registry import METHODS, TRAINED_NETWORKS
+from dcenode.models.methods.registry import COMBINERS, METHODS, TRAINED_NETWORKS
 from dcenode.training.cache import Cache
 from dcenode.training.cohort import Cohort
 from dcenode.training.evaluation import batches
+from dcenode.training.evaluation.cross_validation import (
+    LOPO,
+    join_folds,
+    make_folds,
+    run_fold,
+    split,
+)
 from dcenode.training.evaluation.experiment import Experiment
 from dcenode.training.evaluation.run import evaluate
 from dcenode.training.features import describe_cohort
@@ -78,3 +85,18 @@ def test_folds_keep_patients_whole_and_spread_the_classes(phantom_cohort, folds)
     assert len(set(zip(cohort.patient_numbers, split, strict=True))) == 42
     assert len(set(split)) == min(folds, 42)
     assert all(len(set(cohort.labels[split != fold])) == 2 for fold in split)
+
+
+def test_permuted_labels_score_at_chance_under_every_combiner(phantom_cohort, quick_method):
+    """Naive Bayes fits rates and a prior in each fold, which could bias the pooled scores."""
+    table = describe_cohort(quick_method("cnn-svm"), phantom_cohort(42), Cache())
+    aucs = {combiner: [] for combiner in COMBINERS}
+    for seed in range(20):
+        labels = np.random.default_rng(seed).permutation(table.malignant)
+        permuted = replace(table, cohort=relabelled(table.cohort, labels))
+        folds = make_folds(permuted, split(permuted, LOPO, 0, 0), 0, leaky=False)
+        outcome = join_folds(permuted, folds, [run_fold(table.fitter, one) for one in folds], 0.95)
+        for combiner, found in aucs.items():
+            found.append(roc_auc_score(labels, outcome.margins[combiner]))
+    means = {combiner: np.mean(found) for combiner, found in aucs.items()}
+    assert all(0.42 <= mean <= 0.56 for mean in means.values()), means
