@@ -6,21 +6,14 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
-from dcenode.models.crop import bounding_box
+from dcenode.models.crop import bounding_box, largest_piece
 from dcenode.models.lesion import Lesion, Mask
-
-_GAP_MM = 2.0
 
 
 def main_body(lesion: Lesion) -> Mask:
-    """The voxels of the largest piece, where pieces about 2 mm apart count as one."""
     box = bounding_box(lesion.mask)
-    mask = lesion.mask[box]
-    gap_voxels = [int(_GAP_MM / step + 0.01) for step in lesion.spacing_mm]
-    bridged = ndimage.maximum_filter(mask, size=[gap + 1 for gap in gap_voxels])
-    pieces, _ = ndimage.label(bridged, structure=np.ones((3, 3, 3)))
     body = np.zeros_like(lesion.mask)
-    body[box] = mask & (pieces == np.bincount(pieces[mask]).argmax())
+    body[box] = largest_piece(lesion.mask[box], lesion.spacing_mm)
     return body
 
 

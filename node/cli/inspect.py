@@ -38,9 +38,9 @@ def inspect(paths: tuple[Path, ...], png: Path | None, config: Path | None, as_j
             from dcenode.node.report.preview import save_preview
 
             png.mkdir(parents=True, exist_ok=True)
-            for loaded in explanation.lesions:
+            for loaded, refusal in explanation.drawable():
                 pictures.append(png / f"lesion-{loaded.lesion.content_hash[:12]}.png")
-                save_preview(loaded, pictures[-1])
+                save_preview(loaded, refusal, pictures[-1])
         studies.append(explanation.facts | {"pictures": list(map(str, pictures))})
     if as_json:
         whole = {"studies": studies, "skipped_files": reading.skipped_files(found)}

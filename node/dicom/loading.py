@@ -1,5 +1,6 @@
 """Reads the pixels around each lesion, and nothing more than a few slices beside them."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -26,6 +27,7 @@ from dcenode.node.dicom.stack import Stack
 from dcenode.node.dicom.survey import Matched, Survey
 
 WHOLE_STUDY = "study"  # the name under which a study with no lesion is not assessed
+MAX_CROP_VALUES = 500_000_000
 _SCENE_SLICES = 12
 _MIDLINE_MM = 10.0
 _HEADER_SIDES: dict[str, Side] = {"L": "left", "R": "right"}
@@ -84,13 +86,23 @@ def find_pre_contrast(stack: Stack) -> int | Refusal:
         return _unreadable(stack, error)
 
 
+def load_unchecked(match: Matched) -> LoadedLesion:
+    """Only for showing a lesion that the checks of its signal have refused."""
+    box = _box(match)
+    return _cropped(match, match.stack, _read_box(match.stack, box)[0], box)
+
+
 def _load(match: Matched) -> LoadedLesion | Refusal:
-    stack, grid = match.stack, match.stack.grid
+    stack, box = match.stack, _box(match)
     _check_files(stack)
-    box = crop_box(match.mask.box, grid.shape, grid.affine)
-    mask = match.mask.within(box)
+    if len(stack.phases) * math.prod(axis.stop - axis.start for axis in box) > MAX_CROP_VALUES:
+        return Refusal(
+            Code.ROI_TOO_LARGE,
+            f"The ROI spans over {MAX_CROP_VALUES:,} voxels, counting all phases. "
+            "Outline each lesion on its own, and remove stray marks.",
+        )
     signal, scene = _read_box(stack, box)
-    curve = signal[:, mask].mean(axis=1, dtype=np.float64)
+    curve = signal[:, match.mask.within(box)].mean(axis=1, dtype=np.float64)
     if not arrives_at_once(curve):
         elsewhere = _sample_scene(stack, skip=range(box[0].start, box[0].stop))
         scene = np.concatenate([scene, elsewhere], axis=1)
@@ -101,18 +113,28 @@ def _load(match: Matched) -> LoadedLesion | Refusal:
     pre_apart = stack.series_uids[0] != stack.of_phases(1).series_uids[0]
     if stack.by_numbering and pre_apart and (refusal := runs_backwards(scene[pre:])):
         return refusal
-    affine = grid.affine.copy()
+    loaded = _cropped(match, stack, signal[pre:], box)
+    return not_enhancing(loaded.lesion, scene) or loaded
+
+
+def _box(match: Matched) -> Box:
+    grid = match.stack.grid
+    return crop_box(match.mask.filled, match.mask.box, grid.shape, grid.affine)
+
+
+def _cropped(match: Matched, stack: Stack, signal: Signal, box: Box) -> LoadedLesion:
+    affine = stack.grid.affine.copy()
     affine[:3, 3] = transform(affine, np.array([axis.start for axis in box]))
     lesion = crop_lesion(
-        signal[pre:],
-        mask,
+        signal,
+        match.mask.within(box),
         affine,
         times_s=stack.times_s,
         side=_side(stack, match),
         age_years=stack.first.instance.age_years,
         phantom=all(instance.phantom for instance in stack.instances),
     )
-    return not_enhancing(lesion, scene) or LoadedLesion(match.roi, lesion, stack, match.mask, box)
+    return LoadedLesion(match.roi, lesion, stack, match.mask, box)
 
 
 def _check_files(stack: Stack) -> None:

@@ -10,6 +10,7 @@ class Code(StrEnum):
     EMPTY_ROI = "empty_roi"
     ROI_GEOMETRY = "roi_geometry"
     ROI_OUTSIDE_IMAGES = "roi_outside_images"
+    ROI_TOO_LARGE = "roi_too_large"
     ROI_NOT_ENHANCING = "roi_not_enhancing"
     OTHER_PATIENT = "other_patient"
     OTHER_FRAME_OF_REFERENCE = "other_frame_of_reference"

@@ -12,6 +12,7 @@ from dcenode.models.shape import biggest_slice, main_body
 from dcenode.node.config.printable import printable
 from dcenode.node.dicom.loading import LoadedLesion
 from dcenode.node.dicom.pixels import read_slices
+from dcenode.node.dicom.reasons import Refusal
 from dcenode.node.report import wording
 from dcenode.node.report.image_panels import outline, show
 from dcenode.node.report.result import corrected_kinetics
@@ -19,7 +20,7 @@ from dcenode.node.report.result import corrected_kinetics
 _OUTLINE_COLOUR = "#F0E442"
 
 
-def save_preview(loaded: LoadedLesion, path: Path) -> None:
+def save_preview(loaded: LoadedLesion, refusal: Refusal | None, path: Path) -> None:
     """The whole slice and a close-up, both as early minus pre-contrast, and the curves."""
     lesion, grid = loaded.lesion, loaded.stack.grid
     kinetics = corrected_kinetics(lesion, correct_motion(lesion))
@@ -39,6 +40,8 @@ def save_preview(loaded: LoadedLesion, path: Path) -> None:
     close.set_title(f"Close-up: phase {early} minus pre-contrast")
 
     _draw_curves(curves, kinetics, lesion.times_s)
+    verdict = f"Curve type: {kinetics.curve_type or 'none'}"
+    curves.set_title(f"NOT ASSESSED ({refusal.code})" if refusal else verdict)
     side = wording.breast(lesion.side)
     name = printable(loaded.roi.name)[:60]
     figure.suptitle(f"{name}, {side}, on {loaded.stack.label}"[:130], parse_math=False)
@@ -56,7 +59,6 @@ def _draw_curves(axes: Axes, kinetics: Kinetics, times_s: tuple[float, ...] | No
     axes.plot(steps, kinetics.mean_signal, "o-", color="#0072B2", label="Whole mask")
     axes.plot(steps, kinetics.region_signal, "s--", color="#D55E00", label="Most suspicious region")
     axes.set(
-        title=f"Curve type: {kinetics.curve_type or 'none'}",
         xlabel="Time (s)" if times_s else "Phase (times unknown)",
         ylabel="Signal",
     )

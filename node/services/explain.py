@@ -1,13 +1,14 @@
 """Says what a study holds, and why each part would be used or not."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from dcenode.node.dicom.eligibility import not_breast, why_left_out
-from dcenode.node.dicom.loading import LoadedLesion, find_pre_contrast, load_lesion
+from dcenode.node.dicom.loading import LoadedLesion, find_pre_contrast, load_lesion, load_unchecked
 from dcenode.node.dicom.matching import drawn_on, referenced, stacks_in_frame
 from dcenode.node.dicom.placement import PlacedMask, place
-from dcenode.node.dicom.reasons import Refusal
+from dcenode.node.dicom.reasons import Code, Refusal
 from dcenode.node.dicom.roi import Raster, Roi
 from dcenode.node.dicom.stack import Stack
 from dcenode.node.dicom.survey import Matched, Refused, Skipped, Survey, Verdict
@@ -16,7 +17,15 @@ from dcenode.node.dicom.survey import Matched, Refused, Skipped, Survey, Verdict
 @dataclass(frozen=True, eq=False)
 class Explanation:
     facts: dict[str, Any]  # as `inspect --json` prints them
-    lesions: list[LoadedLesion]
+    outcomes: dict[Matched, LoadedLesion | Refusal]
+
+    def drawable(self) -> Iterator[tuple[LoadedLesion, Refusal | None]]:
+        """Lesions that their signal refuses are those most worth a look."""
+        for match, outcome in self.outcomes.items():
+            if isinstance(outcome, LoadedLesion):
+                yield outcome, None
+            elif outcome.code not in (Code.UNREADABLE_PIXELS, Code.ROI_TOO_LARGE):
+                yield load_unchecked(match), outcome
 
 
 def explain(survey: Survey) -> Explanation:
@@ -54,7 +63,7 @@ def explain(survey: Survey) -> Explanation:
         ],
         "lacking": survey.lacking,
     }
-    return Explanation(facts, list(loaded.values()))
+    return Explanation(facts, outcomes)
 
 
 def _check(stack: Stack, survey: Survey) -> tuple[Stack, str | None]:

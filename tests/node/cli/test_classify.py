@@ -116,3 +116,13 @@ def test_inspect_explains_and_draws(dcenode, tmp_path):
     text = dcenode("inspect", study.folder).stdout
     assert "holds subtraction images" in text
     assert "has only one phase" in text
+
+
+def test_inspect_also_draws_a_lesion_that_its_signal_refuses(dcenode, tmp_path):
+    study = write_study(make_patient(1, injected=False), tmp_path / "study")
+    (facts,) = json.loads(dcenode("inspect", study.folder, "--png", tmp_path, "--json").stdout)[
+        "studies"
+    ]
+
+    assert facts["rois"][0]["code"] == "no_enhancement"
+    assert imread(facts["pictures"][0]).std() > 0.1

@@ -100,6 +100,14 @@ def test_the_order_in_which_voxels_are_stored_does_not_reach_the_lesion(orientat
     )
 
 
+def test_a_stray_voxel_is_in_the_crop_and_gets_no_margin():
+    mask = np.zeros((60, 200, 200), dtype=bool)
+    mask[28:32, 50:60, 50:60] = mask[30, 55, 150] = True
+    lesion = crop_lesion(np.ones((2, *mask.shape), np.float32), mask, np.eye(4)[[2, 1, 0, 3]])
+
+    assert (lesion.voxels, lesion.mask.shape) == (401, (28, 30, 111))
+
+
 @given(seed=st.integers(0, 10**6), corners=st.integers(3, 12))
 def test_filling_agrees_with_a_point_in_polygon_test(seed, corners):
     polygon = np.random.default_rng(seed).uniform(-5, 25, (corners, 2))
