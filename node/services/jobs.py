@@ -13,11 +13,12 @@ from dcenode.models.prediction import Classifier
 from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Settings
 from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
+from dcenode.node.dicom.reasons import Code
 from dcenode.node.dicom.study import group_studies
 from dcenode.node.dicom.survey import Survey, survey_study
 from dcenode.node.report.objects import ResultObject, build_objects
 from dcenode.node.services.assess import assess_study
-from dcenode.node.services.readiness import Hold, hold_for
+from dcenode.node.services.readiness import Hold, hold_for, settling
 from dcenode.node.store import index, leases, results
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
@@ -103,6 +104,11 @@ class JobRunner:
         earlier: list[results.StoredResult],
     ) -> None:
         assessed = assess_study(survey, self.classifier, [one.findings for one in earlier])
+        # A series can hold all the phases that it declares, with its pre-contrast scan apart.
+        lacks_pre = any(entry.code is Code.MISSING_PRE_CONTRAST for entry in assessed.not_assessed)
+        if lacks_pre and (hold := settling(lease, self.settings, self.database.clock())):
+            self._hold(lease, hold)
+            return
         findings = json.loads(json.dumps(assessed.to_json()))  # as the database gives it back
         previous = earlier[0] if earlier else None
         if (

@@ -31,12 +31,15 @@ def hold_for(survey: Survey | None, lease: Lease, settings: Settings, now: datet
         if survey and survey.has_lesion_roi:
             return None  # someone awaits an answer, and gets "not assessed"
         return Hold(State.EXPIRED, f"Nothing more came in {days:g} days. {lacking}")
-    if survey and not survey.declared_whole and lease.images_quiet_since:
-        settled_at = lease.images_quiet_since + timedelta(seconds=settings.settle_s)
-        if now < settled_at:
-            reason = (
-                "The headers do not show that every phase has come, so the images must be quiet "
-                f"for {settings.settle_s:g} s."
-            )
-            return Hold(State.WAITING, reason, settled_at)
-    return None
+    return None if survey and survey.declared_whole else settling(lease, settings, now)
+
+
+def settling(lease: Lease, settings: Settings, now: datetime) -> Hold | None:
+    if lease.images_quiet_since is None:
+        return None
+    settled_at = lease.images_quiet_since + timedelta(seconds=settings.settle_s)
+    reason = (
+        "The headers do not show that every phase has come, so the images must be quiet "
+        f"for {settings.settle_s:g} s."
+    )
+    return Hold(State.WAITING, reason, settled_at) if now < settled_at else None

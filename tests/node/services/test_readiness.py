@@ -123,3 +123,15 @@ def test_summaries_of_another_release_are_read_again_from_the_files(parts, study
     assert outcome(parts.work()) == ("done", 1)
     with parts.database.read() as connection:
         assert "old" not in set(connection.scalars(sa.select(instances.c.summary)))
+
+
+def test_declared_phases_wait_for_a_pre_contrast_series_that_comes_after_them(parts, study, edit):
+    written = study(seed=9, series="pre-apart", phase_numbers="none")
+    posts = [path for phase in written.phase_paths[1:] for path in phase]
+    edit(posts, NumberOfTemporalPositions=3)
+    parts.send(*written.roi_paths, *posts)
+    assert parts.work()["state"] == "waiting"
+
+    parts.send(*written.phase_paths[0])
+    (result,) = parts.work(after_s=60)["results"]
+    assert len(result["findings"]["lesions"][0]["mean_signal"]) == 4
