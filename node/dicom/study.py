@@ -61,9 +61,9 @@ def group_studies(instances: Iterable[Instance]) -> list[Study]:
 
 
 def _once(instances: Iterable[Instance]) -> list[Instance]:
-    """Of an image's copies, a whole one. An ROI object edited under its old UID is no copy."""
+    """Of an image's copies, the first whole one. An ROI edited under its old UID is no copy."""
     kept: dict[str, list[Instance]] = defaultdict(list)
-    for instance in sorted(instances, key=lambda one: (one.uid, bool(one.pixel_problem), one.path)):
+    for instance in sorted(instances, key=lambda one: (one.uid, bool(one.pixel_problem))):
         earlier = kept[instance.uid]
         if not any(
             not instance.is_roi or filecmp.cmp(one.path, instance.path, shallow=False)

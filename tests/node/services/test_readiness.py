@@ -135,3 +135,19 @@ def test_declared_phases_wait_for_a_pre_contrast_series_that_comes_after_them(pa
     parts.send(*written.phase_paths[0])
     (result,) = parts.work(after_s=60)["results"]
     assert len(result["findings"]["lesions"][0]["mean_signal"]) == 4
+
+
+def test_a_study_filed_again_under_another_uid_is_reported_there_too(parts, study):
+    parts.send(*study().paths)
+    parts.work()
+    for study_uid in ("1.2.3", "1.2.4"):
+        refiled = list(map(dcmread, study().paths))
+        for dataset in refiled:
+            dataset.StudyInstanceUID = study_uid
+        parts.send(*refiled)
+        parts.work()
+
+    for name in ("1", "2", "3"):
+        job = parts.job(name)
+        assert job["state"] == "done"
+        assert len(job["results"][-1]["findings"]["lesions"]) == 1
