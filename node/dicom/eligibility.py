@@ -31,7 +31,7 @@ def why_not_dce(stack: Stack) -> str | None:
 
 def why_left_out(stack: Stack, selection: Selection) -> str | None:
     """Completes "series 3 ..." for a stack that no lesion is ever measured on."""
-    if any(matches(selection.ignore_series, text) for text in stack.descriptions):
+    if stack.is_described_by(selection.ignore_series):
         return "matches ignore_series in the settings"
     if cause := why_not_dce(stack):
         return cause

@@ -4,7 +4,7 @@ import io
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 from pydantic import TypeAdapter
 from pydicom import FileDataset, uid
@@ -62,10 +62,7 @@ class Instance:
 
     @classmethod
     def from_json(cls, text: str, path: Path) -> "Instance":
-        return _JSON.validate_json(text).at(path)
-
-    def at(self, path: Path) -> Self:
-        return replace(self, path=path)
+        return replace(_JSON.validate_json(text), path=path)
 
 
 _JSON = TypeAdapter(Instance)

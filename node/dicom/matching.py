@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from dcenode.node.config.selection import Selection, matches
+from dcenode.node.config.selection import Selection
 from dcenode.node.dicom.eligibility import MEASURABLE_KINDS, not_breast, why_left_out, why_not_dce
 from dcenode.node.dicom.placement import PlacedMask, place, shares_pixels
 from dcenode.node.dicom.reasons import Code, Refusal
@@ -91,7 +91,7 @@ def match_dynamic(
     def rank(stack: Stack) -> tuple[float, ...]:
         return (
             not masks[stack].voxels,
-            not any(matches(selection.prefer_series, text) for text in stack.descriptions),
+            not stack.is_described_by(selection.prefer_series),
             stack not in canvases,
             stack not in sources and not any(c in dynamics for c in canvases),
             stack.contrast.registered not in registered,
@@ -121,7 +121,7 @@ def _identity(stack: Stack) -> tuple[object, ...]:
 
 def _is_partial(stack: Stack, selection: Selection) -> bool:
     """Whether it may be the first to arrive of a dynamic's phases."""
-    ignored = any(matches(selection.ignore_series, text) for text in stack.descriptions)
+    ignored = stack.is_described_by(selection.ignore_series)
     return len(stack.phases) == 1 and stack.contrast.kind in MEASURABLE_KINDS and not ignored
 
 

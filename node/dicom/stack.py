@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from dcenode.node.config.selection import Patterns, matches
 from dcenode.node.dicom.contrast import Contrast
 from dcenode.node.dicom.frames import Frame, Stamps
 from dcenode.node.dicom.geometry import Grid
@@ -62,6 +63,9 @@ class Stack:
     @cached_property
     def descriptions(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(instance.series_description for instance in self.instances))
+
+    def is_described_by(self, patterns: Patterns) -> bool:
+        return any(matches(patterns, text) for text in self.descriptions)
 
     def of_phases(self, start: int, stop: int | None = None) -> Self:
         phases = self.phases[start:stop]

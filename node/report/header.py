@@ -1,6 +1,7 @@
 """What all our objects share: who made them, and the attributes that file them by their images."""
 
 import re
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
@@ -76,7 +77,7 @@ def clean_header(result: StudyResult) -> Dataset:
     return cleaned
 
 
-def restore_identifiers(dataset: Dataset, result: StudyResult) -> None:
+def restore_identifiers(datasets: Iterable[Dataset], result: StudyResult) -> None:
     """Archives match on these, so they go back byte for byte, valid or not.
 
     That takes the images' character set. Where it cannot hold an ROI's name, UTF-8 stays.
@@ -88,14 +89,15 @@ def restore_identifiers(dataset: Dataset, result: StudyResult) -> None:
         stored = {keyword: header.get_item(keyword).value for keyword in keywords}
         character_set = Attributes(header).values("SpecificCharacterSet")
     codec = python_encoding.get(character_set[0], "ascii") if len(character_set) == 1 else "ascii"
-    texts = "".join(str(one.value) for one in dataset.iterall() if one.keyword == "TextValue")
-    if texts.encode(codec, errors="replace").decode(codec) != texts:
-        return
-    del dataset.SpecificCharacterSet
-    if character_set:
-        _set(dataset, "SpecificCharacterSet", list(character_set))
-    for keyword, value in stored.items():
-        _set(dataset, keyword, value)
+    for dataset in datasets:
+        texts = "".join(str(one.value) for one in dataset.iterall() if one.keyword == "TextValue")
+        if texts.encode(codec, errors="replace").decode(codec) != texts:
+            continue
+        del dataset.SpecificCharacterSet
+        if character_set:
+            _set(dataset, "SpecificCharacterSet", list(character_set))
+        for keyword, value in stored.items():
+            _set(dataset, keyword, value)
 
 
 def _subject(result: StudyResult) -> Instance:

@@ -48,6 +48,5 @@ def build_objects(
             title = f"{PRODUCT} kinetic map of lesion {number}, revision {revision}"
             overlay = kinetic_overlay(lesion, source, header, title)
             objects.append(ResultObject("kinetic-map", overlay))
-    for made in objects:
-        restore_identifiers(made.dataset, result)
+    restore_identifiers([made.dataset for made in objects], result)
     return objects
