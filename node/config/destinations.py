@@ -18,6 +18,17 @@ class DicomAddress(_Frozen):
     host: str = Field(min_length=1)
     port: int = Field(ge=1, le=65535)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        match = re.fullmatch(r"(.+)@\[?([^@\[\]\s]+?)\]?:(\d+)", value)
+        if not match:
+            # It may be a mistyped URL, so it is not quoted.
+            raise ValueError("an address is not AE@HOST:PORT (or, for a destination, a URL)")
+        return {"ae_title": match[1], "host": match[2], "port": int(match[3])}
+
     def __str__(self) -> str:
         return f"{self.ae_title}@{host_and_port(self.host, self.port)}"
 
@@ -56,11 +67,7 @@ class Destination(_Frozen):
             return value
         if "://" in value or value.lower().startswith(("http:", "https:")):
             return _web_address(value)
-        match = re.fullmatch(r"(.+)@\[?([^@\[\]\s]+?)\]?:(\d+)", value)
-        if not match:
-            # It may be a mistyped URL, so it is not quoted.
-            raise ValueError("an address is not AE@HOST:PORT, or a DICOMweb URL")
-        return DicomAddress(ae_title=match[1], host=match[2], port=int(match[3]))
+        return DicomAddress.model_validate(value)
 
     @field_validator("bearer_token")
     @classmethod

@@ -3,30 +3,38 @@
 import tomllib
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress, ValidationError, model_validator
+from pydantic import (
+    Field,
+    IPvAnyAddress,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from dcenode.models.errors import InputError
 from dcenode.node.config import defaults
+from dcenode.node.config import tls as tls_table
 from dcenode.node.config.addresses import AeTitle, Peer
+from dcenode.node.config.archive import Pull, Retention
 from dcenode.node.config.destinations import Destination
+from dcenode.node.config.monitoring import Monitoring
 from dcenode.node.config.outputs import DEFAULT_OBJECTS, ObjectKind
+from dcenode.node.config.roles import Role
 from dcenode.node.config.selection import Selection
-
-# The upper bound keeps out `inf`, and values that overflow a timer or a date.
-Seconds = Annotated[float, Field(gt=0, le=1_000_000)]
+from dcenode.node.config.tables import Days, Megabytes, Seconds, Table
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Limits(_Table):
+class Limits(Table):
     associations: int = Field(default=16, ge=1, le=256)
-    object_mb: float = Field(default=1000, gt=0, le=1_000_000)
-    inflated_mb: float = Field(default=250, gt=0, le=1_000_000)
+    object_mb: Megabytes = 1000
+    inflated_mb: Megabytes = 250
+    decoded_mb: Megabytes = 4000
+    nesting: int = Field(default=32, ge=1, le=100)
+    reserve_mb: float = Field(default=500, ge=0, le=1_000_000_000)
 
     @property
     def object_bytes(self) -> int:
@@ -37,21 +45,22 @@ class Limits(_Table):
         return min(self.object_bytes, int(self.inflated_mb * 1_000_000))
 
 
-class Timeouts(_Table):
+class Timeouts(Table):
     connect_s: Seconds = 10
     acse_s: Seconds = 30
     dimse_s: Seconds = 60
     network_s: Seconds = 60
+    process_s: Seconds = 30
 
 
-class Jobs(_Table):
-    deadline_days: float = Field(default=7, gt=0, le=36_500)
+class Jobs(Table):
+    deadline_days: Days = 7
     timeout_s: Seconds = 900
     tries: int = Field(default=3, ge=1)
     drain_s: Seconds = 20
 
 
-class Outbox(_Table):
+class Outbox(Table):
     first_retry_s: Seconds = 1
     longest_retry_s: Seconds = 60
 
@@ -62,6 +71,8 @@ class Settings(BaseSettings):
     )
 
     data: Path = defaults.DATA
+    database: SecretStr | None = None
+    roles: tuple[Role, ...] = Field(default=tuple(Role), min_length=1)
     model: Path | None = None
     host: IPvAnyAddress = IPv4Address("127.0.0.1")
     port: int = Field(default=defaults.PORT, ge=0, le=65535)
@@ -75,6 +86,15 @@ class Settings(BaseSettings):
     jobs: Jobs = Jobs()
     outbox: Outbox = Outbox()
     selection: Selection = Selection()
+    tls: tls_table.Tls | None = None
+    pull: Pull | None = None
+    retention: Retention = Retention()
+    monitoring: Monitoring = Monitoring()
+
+    @property
+    def database_url(self) -> str | None:
+        """None stands for SQLite in the data folder. A URL may hold a password."""
+        return self.database.get_secret_value() if self.database else None
 
     @property
     def routes(self) -> dict[str, set[ObjectKind]]:
@@ -88,6 +108,13 @@ class Settings(BaseSettings):
     def objects(self) -> set[ObjectKind]:
         """Those that are worth making."""
         return set().union(*self.routes.values()) or set(DEFAULT_OBJECTS)
+
+    @field_validator("database")
+    @classmethod
+    def _is_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+            raise ValueError("write postgresql://USER@HOST/NAME, or leave it out to use SQLite")
+        return url
 
     @model_validator(mode="after")
     def _closed_to_strangers(self) -> Self:
@@ -122,9 +149,10 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise InputError(f"The config file {path} is not valid TOML: {error}") from error
     if unknown := values.keys() - Settings.model_fields.keys():
         raise _unknown(min(unknown))  # BaseSettings would take some of these as its own arguments
-    for key in ("data", "model"):
-        if isinstance(values.get(key), str):
-            values[key] = path.parent / Path(values[key]).expanduser()
+    for table, keys in ((values, ("data", "model")), (values.get("tls"), tls_table.FILES)):
+        for key in keys:
+            if isinstance(table, dict) and isinstance(table.get(key), str):
+                table[key] = path.parent / Path(table[key]).expanduser()
     return values
 
 

@@ -1,41 +1,36 @@
 """One incoming association, from its request to its end."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Sequence
 
-import structlog
-from pydicom.dataset import Dataset
 from pynetdicom import evt
 from pynetdicom.association import Association
-from pynetdicom.dsutils import encode_file_meta
-from pynetdicom.events import Event
+from pynetdicom.events import Event, EventHandlerType
 
-from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Settings
 from dcenode.node.net.contexts import accepted_contexts, as_storage_classes
 from dcenode.node.net.entity import tune
 from dcenode.node.net.gate import Gate, Rejection
-from dcenode.node.net.objects import Failure, Intake, ReceivedObject, RefusedError
-from dcenode.node.net.size_limits import checked_data_set, limit_reads
-
-OpenIntake = Callable[[str], Intake]  # is given the sender, as AE@ADDRESS
-
-_SUCCESS = 0x0000
-_PREAMBLE = bytes(128) + b"DICM"
-_ERROR_COMMENT_LENGTH = 64
-
-log = structlog.get_logger()
+from dcenode.node.net.objects import Reception
+from dcenode.node.net.size_limits import limit_reads
+from dcenode.node.net.storing import Storing
 
 
 class IncomingAssociation:
     def __init__(
-        self, association: Association, settings: Settings, gate: Gate, open_intake: OpenIntake
+        self,
+        association: Association,
+        settings: Settings,
+        gate: Gate,
+        reception: Reception,
+        handlers: Sequence[EventHandlerType],
     ) -> None:
         self._association = association
         self._settings = settings
         self._gate = gate
-        self._open_intake = open_intake
-        self._intake: Intake | None = None
+        self._reception = reception
+        self._handlers = handlers
+        self._storing: Storing | None = None
 
     def run(self, connection: socket.socket) -> None:
         association = self._association
@@ -46,13 +41,14 @@ class IncomingAssociation:
             evt.EVT_SOP_COMMON,
             lambda _: as_storage_classes(association.acceptor.supported_contexts),
         )
-        association.bind(evt.EVT_C_STORE, self._store)
+        for handler in self._handlers:
+            association.bind(*handler)
         association.bind(evt.EVT_CONN_CLOSE, self._stop_awaiting_request)
         association.start()
         # Only now is no object still being stored, however the association ended.
         association.join()
-        if self._intake:
-            self._intake.close()
+        if self._storing:
+            self._storing.close()
 
     @property
     def _sender(self) -> str:
@@ -65,8 +61,10 @@ class IncomingAssociation:
         requestor.ae_title = requestor.primitive.calling_ae_title  # type: ignore[union-attr]
         if self._gate.knows(requestor.address, requestor.ae_title):
             association.acceptor.supported_contexts = accepted_contexts(
-                requestor.requested_contexts
+                requestor.requested_contexts, self._settings
             )
+            self._storing = Storing(self._reception, self._settings.limits, self._sender)
+            association.bind(evt.EVT_C_STORE, self._storing.handle)
         else:
             Rejection.UNKNOWN_CALLING_AE_TITLE.log(sender=self._sender)
             association.acse.send_reject(*Rejection.UNKNOWN_CALLING_AE_TITLE.value)
@@ -76,23 +74,3 @@ class IncomingAssociation:
         """pynetdicom would hold the place until its time-out, though the peer has gone."""
         if self._association.requestor.primitive is None:
             self._association.dul.to_user_queue.put(None)  # type: ignore[arg-type]
-
-    def _store(self, event: Event) -> int | Dataset:
-        try:
-            data_set = checked_data_set(event, self._settings.limits)
-            self._intake = self._intake or self._open_intake(self._sender)
-            file_header = _PREAMBLE + encode_file_meta(event.file_meta)
-            self._intake.store(ReceivedObject(file_header, data_set))
-        except RefusedError as error:
-            return self._refusal(error.status, str(error))
-        except Exception as error:  # noqa: BLE001 - the sender must hear of any failure
-            return self._refusal(Failure.PROCESSING_FAILURE, f"Not stored: {loggable(error)}")
-        return _SUCCESS
-
-    def _refusal(self, status: Failure, cause: str) -> Dataset:
-        log.warning("refused", sender=self._sender, status=f"0x{status:04X}", cause=cause)
-        answer = Dataset()
-        answer.Status = int(status)
-        comment = cause.encode("ascii", "replace").decode().replace("\\", "/")
-        answer.ErrorComment = comment[:_ERROR_COMMENT_LENGTH]
-        return answer

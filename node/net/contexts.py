@@ -8,13 +8,16 @@ from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.service_class import ServiceClass, StorageServiceClass, VerificationServiceClass
 from pynetdicom.sop_class import uid_to_service_class
 
+from dcenode.node.config.settings import Settings
 from dcenode.node.dicom.kinds import IMAGE_CLASSES, ROI_CLASSES, TRANSFER_SYNTAXES
 
 # Taken only when nothing else is offered: one drops the types of private tags, one may be lossy.
 _LAST_RESORTS = {uid.ImplicitVRLittleEndian: 1, uid.JPEG2000: 2}
 
 
-def accepted_contexts(proposed: Iterable[PresentationContext]) -> list[PresentationContext]:
+def accepted_contexts(
+    proposed: Iterable[PresentationContext], settings: Settings
+) -> list[PresentationContext]:
     """The sender's own order of transfer syntaxes is kept, to spare it a conversion."""
     offers: dict[uid.UID, dict[uid.UID, None]] = {}
     for context in proposed:

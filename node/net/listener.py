@@ -6,18 +6,21 @@ import socketserver
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import structlog
+from pynetdicom.events import EventHandlerType
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from dcenode.models.errors import InputError
 from dcenode.node.config.addresses import host_and_port
 from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Settings
-from dcenode.node.net.association import IncomingAssociation, OpenIntake
+from dcenode.node.net.association import IncomingAssociation
 from dcenode.node.net.entity import new_entity
 from dcenode.node.net.gate import Gate
+from dcenode.node.net.objects import Reception
 
 _STOP_POLL_S = 0.1
 _WAIT_FOR_ASSOCIATIONS_S = 5
@@ -50,8 +53,9 @@ class Listener(ThreadedAssociationServer):
     def address(self) -> str:
         return host_and_port(*self.server_address[:2])
 
-    def start(self, open_intake: OpenIntake) -> None:
-        self._open_intake = open_intake
+    def start(self, reception: Reception, handlers: Sequence[EventHandlerType] = ()) -> None:
+        """`handlers` are bound to each association, for services other than storage."""
+        self._reception, self._other_handlers = reception, handlers
         self._thread.start()
 
     def stop(self) -> None:
@@ -71,7 +75,11 @@ class Listener(ThreadedAssociationServer):
                 if admitted:
                     association = _Handler(request, client_address, self).association
                     IncomingAssociation(
-                        association, self._settings, self._gate, self._open_intake
+                        association,
+                        self._settings,
+                        self._gate,
+                        self._reception,
+                        self._other_handlers,
                     ).run(request)
         finally:
             self._serving.discard(threading.current_thread())

@@ -37,3 +37,12 @@ class Intake(Protocol):
         """Returns only once the object is safe."""
 
     def close(self) -> None: ...
+
+
+class Reception(Protocol):
+    """Where all associations bring their objects."""
+
+    def open(self, sender: str) -> Intake:
+        """`sender` is AE@ADDRESS."""
+
+    def is_paused(self) -> bool: ...

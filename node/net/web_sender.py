@@ -12,7 +12,8 @@ from pydicom import Dataset, uid
 
 from dcenode.node.config.destinations import Destination, WebAddress
 from dcenode.node.config.settings import Settings
-from dcenode.node.net.sender import NotStoredError, UnreachableError
+from dcenode.node.net.requestor import UnreachableError
+from dcenode.node.net.sender import NotStoredError
 
 _MULTIPART = 'multipart/related; type="application/dicom"'
 _ABOUT_THE_OBJECT = {400, 409, 413, 415}

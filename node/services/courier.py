@@ -10,7 +10,8 @@ from dcenode.node.config.destinations import Destination, WebAddress
 from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Outbox, Settings
 from dcenode.node.dicom.files import UnreadableFileError, read_file
-from dcenode.node.net.sender import NotStoredError, Sender, UnreachableError
+from dcenode.node.net.requestor import UnreachableError
+from dcenode.node.net.sender import NotStoredError, Sender
 from dcenode.node.net.web_sender import WebSender
 from dcenode.node.store import outbox
 from dcenode.node.store.database import Database

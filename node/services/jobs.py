@@ -18,8 +18,8 @@ from dcenode.node.dicom.study import group_studies
 from dcenode.node.dicom.survey import Survey, survey_study
 from dcenode.node.report.objects import ResultObject, build_objects
 from dcenode.node.services.assess import assess_study
-from dcenode.node.services.readiness import Hold, hold_for, settling
-from dcenode.node.store import index, leases, results
+from dcenode.node.services.readiness import Hold, apply_hold, hold_for, settling
+from dcenode.node.store import leases, results, summaries
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
 from dcenode.node.store.schema import State
@@ -35,10 +35,13 @@ class JobRunner:
     folder: DataFolder
     settings: Settings
     classifier: Classifier | None
+    process_id: str = ""
 
     def run_next(self) -> bool:
         """Whether a job was due."""
-        lease = leases.claim(self.database, timedelta(seconds=self.settings.jobs.timeout_s))
+        lease = leases.claim(
+            self.database, timedelta(seconds=self.settings.jobs.timeout_s), self.process_id
+        )
         if lease is None:
             return False
         try:
@@ -57,23 +60,19 @@ class JobRunner:
         survey = survey_study(study, self.settings.selection) if study else None
         earlier = results.newest_first(self.database, lease.job_id)
         fingerprint = self._fingerprint(lease, survey) if survey else ""
-        # The last report must not stand once its lesions have been deleted.
-        withdrawn = earlier and survey and not survey.has_lesion_roi
         if not study and any(instance.study_uid == lease.study_uid for instance in instances):
-            self._hold(lease, Hold(State.MOVED, _MOVED))
+            apply_hold(self.database, lease, Hold(State.MOVED, _MOVED))
         elif earlier and earlier[0].fingerprint == fingerprint:
-            self._hold(lease, Hold(State.DONE))
-        elif not withdrawn and (
-            hold := hold_for(survey, lease, self.settings, self.database.clock())
-        ):
-            self._hold(lease, hold)
+            apply_hold(self.database, lease, Hold(State.DONE))
+        elif hold := hold_for(self.database, survey, lease, self.settings, reported=bool(earlier)):
+            apply_hold(self.database, lease, hold)
         elif survey and leases.start(self.database, lease):
             self._report(lease, survey, fingerprint, earlier)
 
     def _instances(self, lease: leases.Lease) -> list[Instance]:
         """From the index, without opening a file unless its summary is of another release."""
         instances, renewed = [], []
-        for summary in index.summaries(self.database, lease.job_id):
+        for summary in summaries.summaries(self.database, lease.job_id):
             path = self.folder.root / summary.file
             if summary.version == SUMMARY_VERSION:
                 instances.append(Instance.from_json(summary.text, path))
@@ -81,20 +80,15 @@ class JobRunner:
                 instances.append(instance := read_instance(path))
                 renewed.append(replace(summary, version=SUMMARY_VERSION, text=instance.to_json()))
         if renewed:
-            index.replace_summaries(self.database, renewed)
+            summaries.replace_summaries(self.database, renewed)
         # Of two copies of an instance in related studies, the first is the one that counts.
         return sorted(instances, key=lambda instance: instance.study_uid != lease.study_uid)
 
     def _fingerprint(self, lease: leases.Lease, survey: Survey) -> str:
         """The survey knows objects by UID, so it cannot tell when one has been superseded."""
         asked = results.reprocessings(self.database, lease.job_id)
-        superseded = index.superseded_copies(self.database, lease.job_id)
+        superseded = summaries.superseded_copies(self.database, lease.job_id)
         return f"{survey.fingerprint}/{asked}+{superseded}"
-
-    def _hold(self, lease: leases.Lease, hold: Hold) -> None:
-        with leases.holding(self.database, lease) as transaction:
-            leases.release(transaction, lease, hold.state, hold.reason, hold.look_again_at)
-        log.info(hold.state, job=lease.job_id, reason=hold.reason or "Nothing new to report.")
 
     def _report(
         self,
@@ -107,7 +101,7 @@ class JobRunner:
         # A series can hold all the phases that it declares, with its pre-contrast scan apart.
         lacks_pre = any(entry.code is Code.MISSING_PRE_CONTRAST for entry in assessed.not_assessed)
         if lacks_pre and (hold := settling(lease, self.settings, self.database.clock())):
-            self._hold(lease, hold)
+            apply_hold(self.database, lease, hold)
             return
         findings = json.loads(json.dumps(assessed.to_json()))  # as the database gives it back
         previous = earlier[0] if earlier else None
@@ -116,7 +110,9 @@ class JobRunner:
             and previous.fingerprint.partition("+")[0] == fingerprint.partition("+")[0]
             and previous.findings == findings
         ):
-            self._hold(lease, Hold(State.DONE))  # a copy under an old UID was only encoded anew
+            apply_hold(
+                self.database, lease, Hold(State.DONE)
+            )  # a copy under an old UID was only encoded anew
             return
         predecessor = dcmread(self.folder.root / previous.report_file) if previous else None
         objects = build_objects(

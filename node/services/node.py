@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from functools import partial
 
 import structlog
@@ -11,12 +12,16 @@ from dcenode.models.errors import InputError
 from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Settings
 from dcenode.node.net.listener import Listener
+from dcenode.node.services.archive import archive_services
 from dcenode.node.services.courier import Courier
-from dcenode.node.services.intake import AssociationIntake
+from dcenode.node.services.monitor import monitoring
+from dcenode.node.services.reception import Receiver
+from dcenode.node.services.recovery import recover
+from dcenode.node.services.repeating import repeating
 from dcenode.node.services.stopping import StopSignal
 from dcenode.node.services.supervisor import Supervisor
-from dcenode.node.store import leases, outbox
-from dcenode.node.store.database import STORE_ERRORS, Database
+from dcenode.node.store import leases, outbox, processes
+from dcenode.node.store.database import STORE_ERRORS, open_database
 from dcenode.node.store.folder import DataFolder
 
 _POLL_S = 0.1
@@ -34,8 +39,15 @@ def run_node(settings: Settings, stop: StopSignal, on_listening: Callable[[str],
         # First of all, so that a port in use is noticed before anything is written.
         listener = running.enter_context(Listener(settings))
         running.enter_context(folder.occupied())
-        database = running.enter_context(closing(Database(folder.database)))
+        database = running.enter_context(closing(open_database(folder, settings.database_url)))
+        processes.forget_all(database)
+        process, life_s = processes.Process(settings.roles), settings.timeouts.process_s
+        show_life = partial(processes.show_life, database, process, timedelta(seconds=life_s))
+        show_life()
+        running.enter_context(repeating("show life", show_life, life_s / 6))
+        recover(database, folder)
         leases.resume(database)
+        running.enter_context(monitoring(settings, database, folder, process.id))
 
         supervisor = Supervisor(database, settings, stop)
         running.callback(supervisor.stop)
@@ -49,7 +61,8 @@ def run_node(settings: Settings, stop: StopSignal, on_listening: Callable[[str],
             courier.start()
             running.callback(courier.stop)
 
-        listener.start(partial(AssociationIntake, database, folder))
+        receiver = Receiver(database, folder, settings.limits, process.id)
+        listener.start(receiver, running.enter_context(archive_services(settings, receiver)))
         running.callback(listener.stop)
         on_listening(listener.address)
         _supervise(supervisor, stop)

@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import structlog
+
 from dcenode.node.config.settings import Settings
 from dcenode.node.dicom.survey import Survey
+from dcenode.node.store import leases
+from dcenode.node.store.database import Database
 from dcenode.node.store.leases import Lease
 from dcenode.node.store.schema import State
 
 _NOTHING_USABLE = "Neither an MR image nor an ROI object has arrived."
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -20,8 +26,19 @@ class Hold:
     look_again_at: datetime | None = None
 
 
-def hold_for(survey: Survey | None, lease: Lease, settings: Settings, now: datetime) -> Hold | None:
+def apply_hold(database: Database, lease: Lease, hold: Hold) -> None:
+    with leases.holding(database, lease) as transaction:
+        leases.release(transaction, lease, hold.state, hold.reason, hold.look_again_at)
+    log.info(hold.state, job=lease.job_id, reason=hold.reason or "Nothing new to report.")
+
+
+def hold_for(
+    database: Database, survey: Survey | None, lease: Lease, settings: Settings, *, reported: bool
+) -> Hold | None:
     """There is no survey of a study that holds only other kinds of object."""
+    if reported and survey and not survey.has_lesion_roi:
+        return None  # the last report must not stand once its lesions have been deleted
+    now = database.clock()
     lacking = survey.lacking if survey else _NOTHING_USABLE
     if lacking:
         days = settings.jobs.deadline_days

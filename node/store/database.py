@@ -12,7 +12,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from dcenode.models.errors import InputError
-from dcenode.node.store.folder import PRIVATE_FILE
+from dcenode.node.store.folder import PRIVATE_FILE, DataFolder
 from dcenode.node.store.schema import REVISION, events
 
 Clock = Callable[[], datetime]
@@ -34,9 +34,11 @@ class Transaction:
     connection: sa.Connection
     now: datetime
 
-    def record(self, job_id: int, kind: str, detail: str | None = None) -> None:
-        """Adds a line to the job's history."""
-        row = {"job_id": job_id, "at": self.now, "kind": kind, "detail": detail}
+    def record(
+        self, job_id: int | None, kind: str, detail: str | None = None, actor: str | None = None
+    ) -> None:
+        """Adds a line to the audit trail, and so to the job's history."""
+        row = {"job_id": job_id, "at": self.now, "kind": kind, "detail": detail, "actor": actor}
         self.connection.execute(events.insert(), row)
 
 
@@ -92,6 +94,10 @@ class Database:
                 sa.text("SELECT version_num FROM alembic_version")
             )
             return revision
+
+
+def open_database(folder: DataFolder, url: str | None = None) -> Database:
+    return Database(folder.database)
 
 
 def _configure(connection: sqlite3.Connection, _record: object) -> None:

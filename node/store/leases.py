@@ -56,7 +56,7 @@ def _times(now: datetime) -> dict[str, datetime]:
     return {"now": now, "lapsed_before": now - FEED_LAPSES_AFTER}
 
 
-def claim(database: Database, duration: timedelta) -> Lease | None:
+def claim(database: Database, duration: timedelta, process_id: str = "") -> Lease | None:
     """The job that has been due longest, of those that no association is feeding."""
     with database.read() as connection:  # an idle worker should not take the write lock
         if connection.scalar(_NEXT_DUE, _times(database.clock())) is None:
@@ -67,6 +67,7 @@ def claim(database: Database, duration: timedelta) -> Lease | None:
             jobs.update()
             .where(jobs.c.id == job_id)
             .values(lease=uuid.uuid4().hex, leased_until=transaction.now + duration, due_at=None)
+            .values(leased_by=process_id)
             .returning(*_LEASE_COLUMNS)
         ).first()
         return Lease(*row) if row else None
@@ -154,7 +155,6 @@ def resume(database: Database) -> None:
     take_back_all(database)
     with database.write() as transaction:
         connection, now = transaction.connection, transaction.now
-        connection.execute(feeds.delete())
         waiting = jobs.update().where(jobs.c.state == State.WAITING)
         connection.execute(waiting.values(due_at=now))
         # Silence while nobody listened does not show that a dynamic is whole.

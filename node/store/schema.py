@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 class State(StrEnum):
@@ -16,6 +16,7 @@ class State(StrEnum):
     FAILED = "failed"
     MOVED = "moved"
     EXPIRED = "expired"
+    CANCELLED = "cancelled"
 
 
 class Kind(StrEnum):
@@ -27,6 +28,7 @@ class Kind(StrEnum):
 class DeliveryState(StrEnum):
     PENDING = "pending"
     SENT = "sent"
+    CANCELLED = "cancelled"
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
@@ -71,6 +73,8 @@ jobs = sa.Table(
     sa.Column("failures", sa.Integer, nullable=False),
     sa.Column("lease", sa.Text),
     sa.Column("leased_until", UtcTime, index=True),
+    sa.Column("leased_by", sa.Text),  # a process
+    sa.Column("purged_at", UtcTime),
     sa.CheckConstraint("(lease IS NULL) = (leased_until IS NULL)", name="lease_has_an_end"),
     sa.CheckConstraint("state <> 'running' OR lease IS NOT NULL", name="running_is_leased"),
     # The id of a deleted job must never name another study.
@@ -107,13 +111,15 @@ frames_of_reference = sa.Table(
     sa.Index(None, "uid", "patient_id"),
 )
 
-# The studies that open associations have sent to.
+# The studies that open associations have sent to. Only these can have files outside the index.
 feeds = sa.Table(
     "feeds",
     metadata,
     sa.Column("job_id", sa.ForeignKey("jobs.id"), primary_key=True),
     sa.Column("association", sa.Text, primary_key=True),
     sa.Column("last_object_at", UtcTime, nullable=False),
+    sa.Column("process", sa.Text),
+    sa.Column("sender", sa.Text),
 )
 
 results = sa.Table(
@@ -125,6 +131,7 @@ results = sa.Table(
     sa.Column("fingerprint", sa.Text, nullable=False),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("findings", sa.JSON, nullable=False),
+    sa.Column("finished_at", UtcTime),  # when its last object was made
     sa.UniqueConstraint("job_id", "revision"),
 )
 
@@ -137,6 +144,7 @@ outputs = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("uid", sa.Text, nullable=False, unique=True),
     sa.Column("file", sa.Text, nullable=False),
+    sa.Column("purged_at", UtcTime),
 )
 
 deliveries = sa.Table(
@@ -156,12 +164,42 @@ deliveries = sa.Table(
     sa.CheckConstraint("(state = 'pending') = (due_at IS NOT NULL)", name="pending_is_due"),
 )
 
+# Each job's history, and the audit trail. No row is ever changed or deleted.
 events = sa.Table(
     "events",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
-    sa.Column("job_id", sa.ForeignKey("jobs.id"), nullable=False, index=True),
+    sa.Column("job_id", sa.ForeignKey("jobs.id"), index=True),
     sa.Column("at", UtcTime, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("detail", sa.Text),
+    sa.Column("actor", sa.Text),  # a sender or an operator; none for the node itself
+)
+
+# The running `serve` commands. One that has not renewed its row in time counts as dead.
+processes = sa.Table(
+    "processes",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("host", sa.Text, nullable=False),
+    sa.Column("pid", sa.Integer, nullable=False),
+    sa.Column("roles", sa.JSON, nullable=False),
+    sa.Column("started_at", UtcTime, nullable=False),
+    sa.Column("alive_until", UtcTime, nullable=False),
+)
+
+# Work that one process at a time does, such as sending to one destination.
+duties = sa.Table(
+    "duties",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("process", sa.Text, nullable=False),
+)
+
+pauses = sa.Table(
+    "pauses",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),  # a role or a destination
+    sa.Column("since", UtcTime, nullable=False),
+    sa.Column("actor", sa.Text, nullable=False),
 )

@@ -27,9 +27,15 @@ class Port:
         self.stack, self.received, self.closed = stack, [], threading.Event()
         self.rejections = []
         listener = Listener(Settings(port=0, **settings))
-        listener.start(lambda sender: self)
+        listener.start(self)
         stack.callback(listener.stop)
         self.address = listener.server_address
+
+    def open(self, sender):
+        return self
+
+    def is_paused(self):
+        return False
 
     def store(self, received):
         self.received.append(received)

@@ -12,8 +12,8 @@ from pydicom import dcmread
 
 from dcenode.node.config.settings import Settings
 from dcenode.node.net.objects import ReceivedObject
-from dcenode.node.services.intake import AssociationIntake
 from dcenode.node.services.jobs import JobRunner
+from dcenode.node.services.reception import Receiver
 from dcenode.node.store import admin
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
@@ -46,9 +46,13 @@ class Parts:
     def configure(self, **settings):
         self.settings = Settings(data=self.folder.root, **settings)
 
+    @property
+    def receiver(self):
+        return Receiver(self.database, self.folder, self.settings.limits, "a process")
+
     def begin_sending(self, *objects):
         """Takes paths or datasets, and gives the open association's intake."""
-        intake = AssociationIntake(self.database, self.folder, "PACS@127.0.0.1")
+        intake = self.receiver.open("PACS@127.0.0.1")
         for one in objects:
             if isinstance(one, Path):
                 content = one.read_bytes()
