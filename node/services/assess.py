@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from dcenode.models.lesion import Lesion
 from dcenode.models.motion import correct_motion
 from dcenode.models.prediction import Classifier
@@ -47,3 +49,12 @@ def assess_lesion(
         verdict=classifier.predict(lesion) if classifier else None,
         source=source,
     )
+
+
+def rehearse(classifier: Classifier | None) -> None:
+    """Assesses a made-up lesion, for the libraries that set themselves up on first use."""
+    mask = np.zeros((9, 24, 24), dtype=bool)
+    mask[3:6, 8:16, 8:16] = True
+    tissue = np.random.default_rng(0).uniform(300, 400, mask.shape)
+    signal = np.array([tissue * (1 + gain * mask) for gain in (0, 1, 0.9)], dtype=np.float32)
+    assess_lesion("", Lesion(signal, mask, (2, 1, 1), (0, 90, 400), phantom=True), classifier)

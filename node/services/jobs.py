@@ -17,7 +17,7 @@ from dcenode.node.dicom.reasons import Code
 from dcenode.node.dicom.study import group_studies
 from dcenode.node.dicom.survey import Survey, survey_study
 from dcenode.node.report.objects import ResultObject, build_objects
-from dcenode.node.services.assess import assess_study
+from dcenode.node.services.assess import assess_study, rehearse
 from dcenode.node.services.readiness import Hold, apply_hold, hold_for, settling
 from dcenode.node.store import leases, results, summaries
 from dcenode.node.store.database import Database
@@ -36,6 +36,10 @@ class JobRunner:
     settings: Settings
     classifier: Classifier | None
     process_id: str = ""
+
+    def warm_up(self) -> None:
+        """Pays now for what the first study would otherwise wait for."""
+        rehearse(self.classifier)
 
     def run_next(self) -> bool:
         """Whether a job was due."""
