@@ -9,7 +9,7 @@ import click
 from dcenode.models.errors import InputError
 
 _ENTRY_POINT_GROUP = "dcenode.commands"
-_NODE_COMMANDS = ("classify", "inspect", "queue", "report", "serve")
+_NODE_COMMANDS = ("classify", "init", "inspect", "queue", "report", "serve")
 
 
 def _commands() -> dict[str, EntryPoint]:

@@ -6,3 +6,5 @@ DATA = Path("dcenode-data")
 PORT = 11112
 AE_TITLE = "DCENODE"
 SETTLE_S = 60
+CONFIG = Path("dcenode.toml")  # what `init` writes
+NEW_RETENTION_DAYS = 30  # in a new config; without the setting, nothing is deleted
