@@ -54,6 +54,10 @@ metadata = sa.MetaData(
     }
 )
 
+# The conditions of partial indexes, which SQLite uses only for a query that has the same text.
+IS_UNPURGED = sa.text("(purged_at IS NULL OR purged_at < updated_at)")
+IS_OTHER = sa.text("kind = 'other'")
+
 # One job a study, for life. Revisions are its results.
 jobs = sa.Table(
     "jobs",
@@ -77,6 +81,13 @@ jobs = sa.Table(
     sa.Column("purged_at", UtcTime),
     sa.CheckConstraint("(lease IS NULL) = (leased_until IS NULL)", name="lease_has_an_end"),
     sa.CheckConstraint("state <> 'running' OR lease IS NOT NULL", name="running_is_leased"),
+    sa.Index(
+        "ix_jobs_unpurged",
+        "state",
+        "updated_at",
+        sqlite_where=IS_UNPURGED,
+        postgresql_where=IS_UNPURGED,
+    ),
     # The id of a deleted job must never name another study.
     sqlite_autoincrement=True,
 )
@@ -99,6 +110,17 @@ instances = sa.Table(
     sa.Column("summary_version", sa.Integer, nullable=False),
     sa.Column("summary", sa.Text, nullable=False),
     sa.UniqueConstraint("job_id", "uid", "sha256"),
+    sa.Index("ix_instances_other", "received_at", sqlite_where=IS_OTHER, postgresql_where=IS_OTHER),
+)
+
+# What a purge took, so that a study that comes again can be told from a part of it.
+purged_series = sa.Table(
+    "purged_series",
+    metadata,
+    sa.Column("job_id", sa.ForeignKey("jobs.id"), primary_key=True),
+    sa.Column("series_uid", sa.Text, primary_key=True),
+    sa.Column("frame_uid", sa.Text, nullable=False),
+    sa.Column("images", sa.Integer, nullable=False),
 )
 
 # Finds the studies between which an ROI may have been misfiled.
@@ -174,6 +196,23 @@ events = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("detail", sa.Text),
     sa.Column("actor", sa.Text),  # a sender or an operator; none for the node itself
+)
+
+# What is being asked of the archive for a job, and files that a purge has yet to delete.
+errands = sa.Table(
+    "errands",
+    metadata,
+    sa.Column("job_id", sa.ForeignKey("jobs.id"), primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("token", sa.Text, nullable=False, unique=True),  # an answer must bear it
+    sa.Column("request", sa.JSON, nullable=False),
+    sa.Column("found", sa.JSON, nullable=False),  # the archive's count of images in each series
+    sa.Column("seen_at", UtcTime),  # the last arrival that the request takes account of
+    sa.Column("due_at", UtcTime),
+    sa.Column("tried_at", UtcTime),
+    sa.Column("tries", sa.Integer, nullable=False),
+    sa.Column("problem", sa.Text),
+    sa.Index(None, "kind", "due_at"),
 )
 
 # The running `serve` commands. One that has not renewed its row in time counts as dead.

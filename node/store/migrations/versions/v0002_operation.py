@@ -38,3 +38,38 @@ def upgrade() -> None:
         sa.Column("since", sa.DateTime, nullable=False),
         sa.Column("actor", sa.Text, nullable=False),
     )
+    _add_archive_tables()
+
+
+def _add_archive_tables() -> None:
+    for name, table, columns, condition in (
+        (
+            "ix_jobs_unpurged",
+            "jobs",
+            ["state", "updated_at"],
+            sa.text("(purged_at IS NULL OR purged_at < updated_at)"),
+        ),
+        ("ix_instances_other", "instances", ["received_at"], sa.text("kind = 'other'")),
+    ):
+        op.create_index(name, table, columns, sqlite_where=condition, postgresql_where=condition)
+    op.create_table(
+        "purged_series",
+        sa.Column("job_id", sa.Integer, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("series_uid", sa.Text, primary_key=True),
+        sa.Column("frame_uid", sa.Text, nullable=False),
+        sa.Column("images", sa.Integer, nullable=False),
+    )
+    op.create_table(
+        "errands",
+        sa.Column("job_id", sa.Integer, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("kind", sa.Text, primary_key=True),
+        sa.Column("token", sa.Text, nullable=False, unique=True),
+        sa.Column("request", sa.JSON, nullable=False),
+        sa.Column("found", sa.JSON, nullable=False),
+        sa.Column("seen_at", sa.DateTime),
+        sa.Column("due_at", sa.DateTime),
+        sa.Column("tried_at", sa.DateTime),
+        sa.Column("tries", sa.Integer, nullable=False),
+        sa.Column("problem", sa.Text),
+        sa.Index(None, "kind", "due_at"),
+    )

@@ -1,0 +1,58 @@
+"""Deletes the files whose rows a purge has deleted. It can be cut off and begun again."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from dcenode.node.store import errands, schema
+from dcenode.node.store.database import Database
+from dcenode.node.store.errands import Purpose
+from dcenode.node.store.folder import DataFolder, instance_file, output_file
+from dcenode.node.store.schema import feeds, instances, jobs, outputs, results
+
+
+def unswept(database: Database) -> list[int]:
+    with database.read() as connection:
+        owed = errands.where(connection, schema.errands.c.kind == Purpose.SWEEP)
+        return [errand.job_id for errand in owed]
+
+
+def sweep(database: Database, folder: DataFolder, job_id: int) -> None:
+    """Stays owed while a receiver or a worker may have a file that is not yet in the index."""
+    is_idle = jobs.c.lease.is_(None) & ~sa.exists().where(feeds.c.job_id == jobs.c.id)
+    indexed = sa.union(
+        sa.select(instances.c.file).where(instances.c.job_id == job_id),
+        sa.select(outputs.c.file)
+        .join_from(outputs, results)
+        .where(results.c.job_id == job_id, outputs.c.purged_at.is_(None)),
+    )
+    with database.write() as transaction:
+        connection = transaction.connection
+        study_uid = connection.scalar(
+            sa.select(jobs.c.study_uid).where(jobs.c.id == job_id, is_idle)
+        )
+        if study_uid is None:
+            return
+        kept = {folder.root / file for file in connection.scalars(indexed)}
+        for example in (instance_file(study_uid, ""), output_file(job_id, 0, "", 0)):
+            _clear((folder.root / example).parent, kept)
+        errands.drop(connection, job_id, Purpose.SWEEP)
+
+
+def _clear(directory: Path, kept: Collection[Path]) -> None:
+    if not directory.is_dir():
+        return
+    for file in directory.iterdir():
+        if file not in kept:
+            file.unlink()
+    if not any(directory.iterdir()):
+        directory.rmdir()
+        directory = directory.parent
+    # Or a power cut could bring back files that nothing remembers.
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
