@@ -1,12 +1,16 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
 import tempfile
 import time
+from itertools import count
 from pathlib import Path
+from urllib.parse import quote
 
+import psycopg
 import pydicom
 import pytest
 from hypothesis import settings
@@ -121,3 +125,63 @@ def edit():
                 dataset.save_as(path)
 
     return run
+
+
+class Postgresql:
+    """Debian's server on a Unix socket of its own. Call it for a fresh database's URL.
+
+    The user `dcenode` needs no password; any other user does.
+    """
+
+    def __init__(self, programs, root, wait_for):
+        self._programs, self._root, self._wait_for = programs, root, wait_for
+        self._numbers = count()
+        self._as_user = {"cwd": root}
+        if os.geteuid() == 0:  # the server refuses to run as root
+            shutil.chown(root, "postgres", "postgres")
+            self._as_user |= {"user": "postgres", "group": "postgres", "extra_groups": []}
+        command = [programs / "initdb", "-N", "-U", "dcenode", "-E", "UTF8", "--no-locale", "data"]
+        subprocess.run(command, check=True, capture_output=True, **self._as_user)
+        rules = "local all dcenode trust\nlocal all all scram-sha-256\n"
+        (root / "data/pg_hba.conf").write_text(rules)
+
+    def __call__(self, options=""):
+        name = f"queue_{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name} {options}")
+        return self.url(name)
+
+    def url(self, name, login="dcenode"):
+        return f"postgresql://{login}@{quote(str(self._root), safe='')}/{name}"
+
+    def execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def start(self):
+        command = [self._programs / "postgres", "-D", "data", "-k", self._root, "-h", ""]
+        with (self._root / "log").open("a") as log:
+            self._server = subprocess.Popen(command, stdout=log, stderr=log, **self._as_user)
+
+        def is_ready():
+            assert self._server.poll() is None, (self._root / "log").read_text()
+            return psycopg.pq.PGconn.ping(self.url("postgres").encode()) == psycopg.pq.Ping.OK
+
+        self._wait_for(is_ready)
+
+    def stop(self, how=signal.SIGINT):
+        """SIGINT is a fast, clean stop; SIGQUIT is as good as a crash."""
+        self._server.send_signal(how)
+        self._server.wait(120)
+
+
+@pytest.fixture(scope="session")
+def postgresql(wait_for):
+    servers = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
+    if not servers:
+        pytest.skip("postgresql is not installed")
+    # pytest's own folders are closed to other users, and too long for a socket's path.
+    with tempfile.TemporaryDirectory(prefix="dcenode-postgresql-") as root:
+        server = Postgresql(servers[-1].parent, Path(root), wait_for)
+        server.start()
+        yield server
+        server.stop(signal.SIGQUIT)

@@ -47,7 +47,10 @@ def loggable(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     if database_error := getattr(error, "orig", None):
-        return f"database: {database_error}"
+        # PostgreSQL quotes values in the later lines, and in any line of a DataError.
+        cause = str(database_error).partition("\n")[0]
+        is_about_a_value = type(error).__name__ == "DataError"
+        return f"database: {type(database_error).__name__ if is_about_a_value else cause}"
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     return type(error).__name__ + place

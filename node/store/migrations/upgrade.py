@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
 from dcenode.models.errors import InputError
+from dcenode.node.store.backend import Backend
 
 
 def alembic_config() -> Config:
@@ -16,17 +16,14 @@ def alembic_config() -> Config:
     return config
 
 
-def upgrade(engine: sa.Engine, path: Path) -> None:
+def upgrade(backend: Backend) -> None:
+    """Of several processes that start at once, the first migrates and the rest find it done."""
     config = alembic_config()
-    with engine.connect() as connection:
-        # SQLite alters a table by dropping it, which the rows that refer to it would forbid.
-        connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    with backend.migrating() as connection:
         config.attributes["connection"] = connection
         try:
             command.upgrade(config, "head")
-            connection.commit()
         except CommandError as error:
-            raise InputError(f"The database {path} needs a newer release of dcenode") from error
-        finally:
-            connection.invalidate()  # no later transaction may run without foreign keys
+            problem = f"The database {backend.name} needs a newer release of dcenode"
+            raise InputError(problem) from error
+        connection.commit()
