@@ -17,11 +17,11 @@ from torch import nn
 
 from dcenode.models.arrays import sha256_of
 from dcenode.models.errors import InputError
+from dcenode.models.frozen import FrozenNetwork
 from dcenode.models.methods.base import Arrays
 
 ALEXNET = "alexnet"
 _USUAL_INPUT_PX = 224
-_BATCH_TILES = 32
 _LOAD_ERRORS = (
     AttributeError,
     OSError,
@@ -84,15 +84,11 @@ class Backbone:
         images: torch.Tensor = (values - mean) / std
         return images.contiguous(memory_format=torch.channels_last)
 
-    def outputs(self, network: nn.Module, tiles: NDArray[Any]) -> NDArray[np.float32]:
-        device = next(network.parameters()).device
-        # TF32 would make a GPU's scores differ from those of the CPU that serves the model.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            batches = [
-                network(self.as_input(tiles[start : start + _BATCH_TILES], device))
-                for start in range(0, len(tiles), _BATCH_TILES)
-            ]
-        return torch.cat(batches).cpu().numpy()
+    def frozen(self) -> FrozenNetwork:
+        return FrozenNetwork(lambda: self.build()[0], best_device())
+
+    def outputs(self, network: FrozenNetwork, tiles: NDArray[Any]) -> NDArray[np.float32]:
+        return network.in_batches(tiles, self.as_input)
 
 
 def architecture(name: str, input_px: int | None = None) -> Backbone:
@@ -107,7 +103,8 @@ def architecture(name: str, input_px: int | None = None) -> Backbone:
     backbone = Backbone(name, size_px, tuple(config.mean), tuple(config.std))
     if size_px != own_px:
         try:
-            backbone.outputs(backbone.build()[0].eval(), np.zeros((1, size_px, size_px)))
+            with torch.no_grad():
+                backbone.build()[0].eval()(torch.zeros(1, 3, size_px, size_px))
         except (RuntimeError, AssertionError) as error:
             raise InputError(
                 f"{name} cannot take an input of {size_px} px; try --input-px {own_px}"
@@ -129,10 +126,6 @@ def pretrained(name: str, input_px: int | None = None, file: Path | None = None)
             "give them with --weights FILE, or choose another --backbone"
         ) from error
     return replace(backbone, weights=arrays_of(network))
-
-
-def on_best_device(network: nn.Module) -> nn.Module:
-    return network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
 
 def arrays_of(network: nn.Module) -> Arrays:

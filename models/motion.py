@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,7 @@ from scipy import ndimage
 
 from dcenode.models.kinetics import choose_phases
 from dcenode.models.lesion import Lesion, Signal
+from dcenode.models.per_lesion import once_per_lesion
 from dcenode.models.registration import Matcher, shifted_back
 
 Shift = tuple[float, float, float]  # slice, row, column
@@ -49,19 +49,18 @@ class Motion:
         return self.untrusted not in (_NO_MATCH, _TOO_FAR)
 
 
-# A value that held its own key would keep it alive, so an unmoved lesion is kept as None.
-_known: WeakKeyDictionary[Lesion, tuple[Lesion | None, tuple[Shift, ...], str | None]]
-_known = WeakKeyDictionary()
-
-
 def correct_motion(lesion: Lesion) -> Motion:
     """One translation a phase. The answer is kept for as long as the lesion lives."""
-    if lesion not in _known:
-        shifts, untrusted = _find_shifts(lesion)
-        shifts_mm = tuple(map(tuple, (shifts * lesion.spacing_mm + 0.0).tolist()))
-        _known[lesion] = _corrected(lesion, shifts) if shifts.any() else None, shifts_mm, untrusted
-    corrected, shifts_mm, untrusted = _known[lesion]
+    corrected, shifts_mm, untrusted = _correction(lesion)
     return Motion(corrected or lesion, shifts_mm, untrusted)
+
+
+@once_per_lesion
+def _correction(lesion: Lesion) -> tuple[Lesion | None, tuple[Shift, ...], str | None]:
+    """An answer that held its own lesion would keep it alive, so an unmoved one is None."""
+    shifts, untrusted = _find_shifts(lesion)
+    shifts_mm = tuple(map(tuple, (shifts * lesion.spacing_mm + 0.0).tolist()))
+    return _corrected(lesion, shifts) if shifts.any() else None, shifts_mm, untrusted
 
 
 def _find_shifts(lesion: Lesion) -> tuple[Shifts, str | None]:

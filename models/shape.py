@@ -8,12 +8,15 @@ from scipy.spatial.distance import cdist
 
 from dcenode.models.crop import bounding_box, largest_piece
 from dcenode.models.lesion import Lesion, Mask
+from dcenode.models.per_lesion import once_per_lesion
 
 
+@once_per_lesion
 def main_body(lesion: Lesion) -> Mask:
     box = bounding_box(lesion.mask)
     body = np.zeros_like(lesion.mask)
     body[box] = largest_piece(lesion.mask[box], lesion.spacing_mm)
+    body.flags.writeable = False  # every caller gets this one array
     return body
 
 
@@ -21,6 +24,7 @@ def biggest_slice(mask: Mask) -> int:
     return int(mask.sum(axis=(1, 2)).argmax())
 
 
+@once_per_lesion
 def axes_mm(lesion: Lesion) -> tuple[float, float]:
     """The main body's longest diameter in 3-D, and its longest at right angles to that one.
 

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from torch import nn
-
-from dcenode.models.backbones import on_best_device
+from dcenode.models.frozen import FrozenNetwork
 from dcenode.models.lesion import Lesion
 from dcenode.models.methods.base import Arrays, Flags, FoldFitter, Indices, Rows, Scorer
 from dcenode.models.methods.cnn import CnnMethod
@@ -25,8 +23,8 @@ class CnnSvm(CnnMethod):
             raise ValueError("cnn-svm needs a pretrained backbone")
 
     @cached_property
-    def _network(self) -> nn.Module:
-        return on_best_device(self.backbone.build()[0]).eval()
+    def _network(self) -> FrozenNetwork:
+        return self.backbone.frozen()
 
     def describe(self, lesion: Lesion) -> Rows:
         return self.backbone.outputs(self._network, self.tiles(lesion))

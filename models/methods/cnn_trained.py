@@ -13,13 +13,15 @@ import numpy as np
 import torch
 from scipy.special import expit
 from torch import nn
-from torch.nn import functional
 
-from dcenode.models.backbones import arrays_of, best_device, load_arrays, on_best_device
+from dcenode.models.backbones import arrays_of, best_device, load_arrays
+from dcenode.models.batch_size import NoRoomError
 from dcenode.models.errors import InputError
+from dcenode.models.frozen import FrozenNetwork, on_device
 from dcenode.models.lesion import Lesion
-from dcenode.models.methods.base import Arrays, Flags, Rows, Scorer, balanced_weights
+from dcenode.models.methods.base import Arrays, Flags, Rows, Scorer
 from dcenode.models.methods.cnn import CnnMethod
+from dcenode.models.methods.steps import Steps
 
 _log = logging.getLogger(__name__)
 # A Dask worker runs folds in threads, and they would all draw on torch's one generator.
@@ -54,10 +56,13 @@ class TrainedCnn(CnnMethod):
         return arrays_of(network)
 
     def scorer(self, state: Arrays) -> Scorer:
-        with _generator_lock:
-            network = self._new_network()
-        load_arrays(network, state)
-        network.eval()
+        def trained() -> nn.Module:
+            with _generator_lock:
+                network = self._new_network()
+            load_arrays(network, state)
+            return network
+
+        network = FrozenNetwork(trained, best_device())
         return lambda rows: expit(self.backbone.outputs(network, rows)[:, 0].astype(np.float64))
 
     def train_network(
@@ -97,45 +102,40 @@ class TrainedCnn(CnnMethod):
         # At the paper's low rate, a random last layer would outweigh all that it learns.
         nn.init.zeros_(last_layer.weight)
         nn.init.zeros_(last_layer.bias)
-        return on_best_device(nn.Sequential(body, last_layer))
+        return nn.Sequential(body, last_layer)
 
     def _epochs(
         self, network: nn.Module, rows: Rows, malignant: Flags, order: np.random.Generator
     ) -> Iterator[float]:
         device = best_device()
-        mixed = self.fits_on_gpu
         body, last_layer = network.children()
         last_rate = self.learning_rate * self.last_layer_rate_factor
         groups: list[dict[str, Any]] = [
             {"params": body.parameters()},
             {"params": last_layer.parameters(), "lr": last_rate},
         ]
-        optimiser = torch.optim.SGD(
-            groups,
-            lr=self.learning_rate,
-            momentum=self.momentum,
-            weight_decay=self.weight_decay,
-        )
-        scaler = torch.amp.GradScaler(device.type, enabled=mixed)
-        targets = torch.tensor(malignant, dtype=torch.float32, device=device)
-        weights = torch.tensor(balanced_weights(malignant), dtype=torch.float32, device=device)
         # Even batches: batch normalisation fails on a last batch of one tile.
         batches = math.ceil(len(rows) / self.batch_tiles)
-        network.train()
-        for _ in range(self.epochs):
-            total = torch.zeros((), device=device)
-            for batch in np.array_split(order.permutation(len(rows)), batches):
-                with torch.autocast(device.type, enabled=mixed):
-                    logits = network(self.backbone.as_input(rows[batch], device))[:, 0]
-                loss = functional.binary_cross_entropy_with_logits(
-                    logits.float(), targets[batch], weights[batch]
-                )
-                optimiser.zero_grad()
-                torch.autograd.backward(scaler.scale(loss))
-                scaler.step(optimiser)
-                scaler.update()
-                total += loss.detach() * len(batch)
-            yield total.item() / len(rows)
+        try:
+            on_device(network, device).train()
+            optimiser = torch.optim.SGD(
+                groups,
+                lr=self.learning_rate,
+                momentum=self.momentum,
+                weight_decay=self.weight_decay,
+            )
+            steps = Steps(network, optimiser, self.backbone.as_input, rows, malignant, device)
+            for _ in range(self.epochs):
+                total = torch.zeros((), device=device)
+                for batch in np.array_split(order.permutation(len(rows)), batches):
+                    total += steps.take(batch) * len(batch)
+                yield total.item() / len(rows)
+        except (NoRoomError, torch.OutOfMemoryError) as error:
+            raise InputError(
+                f"the GPU has too little memory to train {self.backbone.name} at "
+                f"{self.backbone.input_px} px, even on the smallest batch; free some, give a lower "
+                "--input-px, or set CUDA_VISIBLE_DEVICES to nothing to train on the CPU"
+            ) from error
 
 
 @dataclass(frozen=True)

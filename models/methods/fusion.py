@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import expit
-from torch import nn
 
 from dcenode.models.arrays import group_of, nested
-from dcenode.models.backbones import on_best_device
+from dcenode.models.backbones import best_device
+from dcenode.models.frozen import FrozenNetwork
 from dcenode.models.lesion import Lesion
 from dcenode.models.methods.appearance import Embedding, colour_tiles, pooled
 from dcenode.models.methods.base import (
@@ -112,10 +112,10 @@ class Fusion(BackboneMethod):
         return WeakKeyDictionary()
 
     @cached_property
-    def _network(self) -> nn.Module:
+    def _network(self) -> FrozenNetwork:
         if not self.backbone.weights:
             raise ValueError("fusion needs a pretrained backbone")
-        return on_best_device(Embedding(self.backbone.build()[0])).eval()
+        return FrozenNetwork(lambda: Embedding(self.backbone.build()[0]), best_device())
 
 
 def split_branches(rows: Rows) -> dict[str, Rows]:
