@@ -6,8 +6,8 @@ from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.dicom.loading import LoadedLesion
 from dcenode.node.dicom.reasons import Code, NotAssessed, counted
 from dcenode.node.report import number_panels, wording
-from dcenode.node.report.header import RELEASE
 from dcenode.node.report.image_panels import draw_images
+from dcenode.node.report.maker import RELEASE
 from dcenode.node.report.page import BACKGROUND, MUTED, NOTICE, WIDTH, Page
 from dcenode.node.report.result import LesionResult, StudyResult
 

@@ -8,6 +8,7 @@ from pydicom import Dataset
 from dcenode.node.config.outputs import ObjectKind
 from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.report.captures import encapsulated_pdf, secondary_captures
+from dcenode.node.report.filing import read_filing
 from dcenode.node.report.header import clean_header, restore_identifiers
 from dcenode.node.report.key_images import draw_key_images
 from dcenode.node.report.overlay import kinetic_overlay
@@ -30,9 +31,17 @@ def build_objects(
 ) -> list[ResultObject]:
     """The report comes first, and is always made: the next revision cites it."""
     report = build_report(result, predecessor, plain=plain_sr)
-    revision = int(report.InstanceNumber)
-    header = clean_header(result)
-    objects = [ResultObject("report", report)]
+    pictures = build_pictures(result, kinds, revision=int(report.InstanceNumber))
+    return [ResultObject("report", report), *pictures]
+
+
+def build_pictures(
+    result: StudyResult, kinds: Collection[ObjectKind], revision: int
+) -> list[ResultObject]:
+    """The objects that come with a report."""
+    filing = read_filing(result)
+    header = clean_header(filing)
+    objects = []
     if "key-image" in kinds or "pdf" in kinds:
         with page_style():
             figures = draw_key_images(result, revision)
@@ -48,5 +57,6 @@ def build_objects(
             title = f"{PRODUCT} kinetic map of lesion {number}, revision {revision}"
             overlay = kinetic_overlay(lesion, source, header, title)
             objects.append(ResultObject("kinetic-map", overlay))
-    restore_identifiers([made.dataset for made in objects], result)
+    for made in objects:
+        restore_identifiers(made.dataset, filing)
     return objects

@@ -15,7 +15,8 @@ from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.dicom.loading import LoadedLesion
 from dcenode.node.dicom.stack import Source
 from dcenode.node.report import concepts
-from dcenode.node.report.header import RELEASE, equipment, new_instance
+from dcenode.node.report.header import equipment, new_instance
+from dcenode.node.report.maker import RELEASE
 from dcenode.node.report.page import CURVE_COLOURS
 from dcenode.node.report.result import LesionResult
 

@@ -1,5 +1,6 @@
 """What the node found in one study, in the form that every output is made from."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -59,6 +60,19 @@ class LesionResult:
             "withheld": self.verdict.reason if isinstance(self.verdict, Withheld) else None,
             "phantom": self.lesion.phantom,
         }
+
+    def with_prediction_of(self, stored: Mapping[str, Any]) -> "LesionResult":
+        """Takes the model's numbers from an earlier `to_json` of the same lesion."""
+        if not (self.prediction and stored["prediction"]):
+            return self
+        indices = {self.slice_number(index): index for index in range(len(self.lesion.mask))}
+        scores = {
+            indices[one["slice"]]: one["score"]
+            for one in stored["slice_scores"]
+            if one["slice"] in indices
+        }
+        said = stored["prediction"], stored["probability"], stored["contributions"]
+        return replace(self, verdict=Prediction(*said, scores))
 
     def slice_number(self, index: int) -> int:
         """Counts from 1: through the dynamic's slices, or for NIfTI through the crop's."""

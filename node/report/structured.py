@@ -1,88 +1,122 @@
 """A study's result as a TID 1500 Structured Report."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
-import highdicom as hd
 from pydicom import Dataset
-from pydicom.sr.coding import Code
-from pydicom.uid import generate_uid
+from pydicom.uid import Comprehensive3DSRStorage, ComprehensiveSRStorage, generate_uid
 
-from dcenode.node.config.printable import printable
 from dcenode.node.dicom.instance import PRODUCT
-from dcenode.node.report import concepts, wording
+from dcenode.node.report import concepts, items, wording
+from dcenode.node.report.encoding import Item, as_dataset
+from dcenode.node.report.filing import Filing, read_filing
 from dcenode.node.report.groups import measurement_group
-from dcenode.node.report.header import RELEASE, clean_header, equipment, new_instance, reference_to
+from dcenode.node.report.maker import MAKER, RELEASE
 from dcenode.node.report.result import StudyResult
 
 _SERIES_NUMBER = 9001
-_CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
+_SAME_IN_ALL: Item = {
+    **MAKER,
+    "Modality": "SR",
+    "SeriesNumber": _SERIES_NUMBER,
+    "SeriesDescription": "dcenode breast DCE report (research use)",
+    "CompletionFlag": "COMPLETE",
+    "VerificationFlag": "UNVERIFIED",
+    "PreliminaryFlag": "PRELIMINARY",
+    "PerformedProcedureCodeSequence": [],
+    "ReferencedPerformedProcedureStepSequence": [],
+    "CodingSchemeIdentificationSequence": [
+        {
+            "CodingSchemeDesignator": concepts.PRIVATE_SCHEME,
+            "CodingSchemeName": "dcenode concepts",
+            "CodingSchemeResponsibleOrganization": PRODUCT,
+        }
+    ],
+    "ContributingEquipmentSequence": [
+        {**MAKER, "PurposeOfReferenceCodeSequence": items.coded(concepts.PROCESSING_EQUIPMENT)}
+    ],
+}
 
 
 def build_report(
-    result: StudyResult, predecessor: Dataset | None = None, *, plain: bool = False
+    result: StudyResult,
+    predecessor: Dataset | None = None,
+    *,
+    plain: bool = False,
+    first_number: int = 1,
 ) -> Dataset:
-    """A revision stays in its predecessor's series, where viewers show only the last."""
-    header = clean_header(result)
-    cited = {
-        image.instance.uid: image.instance
+    """A revision stays in its predecessor's series, where viewers show only the last.
+
+    With no predecessor it opens a series, at `first_number`.
+    """
+    filing, content = read_filing(result), _content(result)
+    identifiers, codec = filing.attributes_for("".join(items.texts(content)))
+    day, time = datetime.now().astimezone().strftime("%Y%m%d %H%M%S.%f").split()
+    report = {
+        **_SAME_IN_ALL,
+        **identifiers,
+        **content,
+        "SOPClassUID": ComprehensiveSRStorage if plain else Comprehensive3DSRStorage,
+        "SOPInstanceUID": generate_uid(None),
+        "SeriesInstanceUID": predecessor.SeriesInstanceUID if predecessor else generate_uid(None),
+        "InstanceNumber": int(predecessor.InstanceNumber) + 1 if predecessor else first_number,
+        "InstanceCreationDate": day,
+        "InstanceCreationTime": time,
+        "ContentDate": day,
+        "ContentTime": time,
+        "CurrentRequestedProcedureEvidenceSequence": _evidence(result, filing),
+    }
+    if predecessor:
+        cited = predecessor.SeriesInstanceUID, predecessor.SOPClassUID, predecessor.SOPInstanceUID
+        report["PredecessorDocumentsSequence"] = _in_study(predecessor.StudyInstanceUID, [cited])
+    return as_dataset(report, codec)
+
+
+def _evidence(result: StudyResult, filing: Filing) -> list[Item]:
+    early = (
+        image.instance
         for lesion, source in result.located
         for image in source.stack.phases[lesion.kinetics.phases.early].values()
-    }
-    cited.pop(header.SOPInstanceUID, None)
-    document: Callable[..., Dataset] = hd.sr.ComprehensiveSR if plain else hd.sr.Comprehensive3DSR
-    return document(
-        evidence=[header, *map(reference_to, cited.values())],
-        content=_content(result),
-        series_instance_uid=predecessor.SeriesInstanceUID if predecessor else generate_uid(None),
-        series_number=_SERIES_NUMBER,
-        series_description="dcenode breast DCE report (research use)",
-        instance_number=int(predecessor.InstanceNumber) + 1 if predecessor else 1,
-        previous_versions=[predecessor] if predecessor else None,
-        is_complete=True,
-        coding_schemes=[
-            hd.coding_schemes.CodingSchemeIdentificationItem(
-                concepts.PRIVATE_SCHEME, name="dcenode concepts", responsible_organization=PRODUCT
-            )
-        ],
-        contributing_equipment=[equipment()],
-        **new_instance(),
     )
+    cited = {one.uid: (one.series_uid, one.sop_class, one.uid) for one in (filing.source, *early)}
+    return _in_study(filing.source.study_uid, cited.values())
 
 
-def _content(result: StudyResult) -> hd.sr.ContainerContentItem:
-    """highdicom's MeasurementReport cannot hold a study with nothing to measure."""
+def _in_study(study_uid: str, cited: Iterable[tuple[str, str, str]]) -> list[Item]:
+    """Each object is given by its series, its class and its own UID."""
+    by_series = defaultdict(list)
+    for series_uid, sop_class, uid in cited:
+        by_series[series_uid].append(items.reference(sop_class, uid))
+    series = [
+        {"SeriesInstanceUID": series_uid, "ReferencedSOPSequence": references}
+        for series_uid, references in by_series.items()
+    ]
+    return [{"StudyInstanceUID": study_uid, "ReferencedSeriesSequence": series}]
+
+
+def _content(result: StudyResult) -> Item:
     # Under the usual title, a viewer shows a black page for a report with no outline.
     title = concepts.MEASUREMENT_REPORT if result.lesions else concepts.DYNAMIC_CONTRAST_REPORT
-    items = [
-        *hd.sr.LanguageOfContentItemAndDescendants(hd.sr.templates.DEFAULT_LANGUAGE),
-        *hd.sr.ObserverContext(
-            hd.sr.CodedConcept.from_code(concepts.DEVICE),
-            hd.sr.DeviceObserverIdentifyingAttributes(
-                uid=generate_uid(entropy_srcs=[PRODUCT, RELEASE]), name=PRODUCT
-            ),
-        ),
-        hd.sr.CodeContentItem(
-            concepts.PROCEDURE_REPORTED,
-            concepts.MR_PROCEDURE,
-            hd.sr.RelationshipTypeValues.HAS_CONCEPT_MOD,
-        ),
+    device_uid = generate_uid(entropy_srcs=[PRODUCT, RELEASE])
+    parts = [
+        items.code(concepts.LANGUAGE, concepts.ENGLISH, items.MODIFIER),
+        items.code(concepts.OBSERVER_TYPE, concepts.DEVICE, items.CONTEXT),
+        items.uid(concepts.DEVICE_UID, device_uid, items.CONTEXT),
+        items.text(concepts.DEVICE_NAME, PRODUCT, items.CONTEXT),
+        items.code(concepts.PROCEDURE_REPORTED, concepts.MR_PROCEDURE, items.MODIFIER),
     ]
     if result.lesions:
-        algorithm = hd.sr.AlgorithmIdentification(PRODUCT, RELEASE, list(_parameters(result)))
-        groups: list[Any] = [measurement_group(*lesion, result)[0] for lesion in result.located]
-        items.append(_container(concepts.IMAGING_MEASUREMENTS, [*algorithm, *groups]))
-    items.append(_container(concepts.QUALITATIVE_EVALUATIONS, list(_notes(result))))
-    root = hd.sr.ContainerContentItem(title, template_id="1500")
-    root.ContentSequence = hd.sr.ContentSequence(items)
-    _separate(root)
-    return root
-
-
-def _container(name: Code, items: Sequence[hd.sr.ContentItem]) -> hd.sr.ContainerContentItem:
-    container = hd.sr.ContainerContentItem(name, relationship_type=_CONTAINS)
-    container.ContentSequence = hd.sr.ContentSequence(items)
-    return container
+        about = [
+            (concepts.ALGORITHM_NAME, PRODUCT),
+            (concepts.ALGORITHM_VERSION, RELEASE),
+            *((concepts.ALGORITHM_PARAMETERS, text) for text in _parameters(result)),
+        ]
+        algorithm = [items.text(name, text, items.MODIFIER) for name, text in about]
+        groups = [measurement_group(*lesion, result) for lesion in result.located]
+        parts.append(items.container(concepts.IMAGING_MEASUREMENTS, [*algorithm, *groups]))
+    parts.append(items.container(concepts.QUALITATIVE_EVALUATIONS, _notes(result)))
+    return items.container(title, parts, template="1500", relationship="")
 
 
 def _parameters(result: StudyResult) -> Iterator[str]:
@@ -100,22 +134,11 @@ def _parameters(result: StudyResult) -> Iterator[str]:
     yield from (f"{name}: {value}" for name, value in named.items() if value)
 
 
-def _notes(result: StudyResult) -> Iterator[hd.sr.TextContentItem]:
-    notes = [
-        (concepts.NOT_ASSESSED, f"{entry.name}: {entry.reason} ({entry.code})")
-        for entry in result.not_assessed
-    ]
-    notes += [(concepts.COMMENT, f"Skipped {s.roi.name}: {s.reason}.") for s in result.skipped]
+def _notes(result: StudyResult) -> Iterator[Item]:
+    for entry in result.not_assessed:
+        yield items.text(concepts.NOT_ASSESSED, f"{entry.name}: {entry.reason} ({entry.code})")
+    for skipped in result.skipped:
+        yield items.text(concepts.COMMENT, f"Skipped {skipped.roi.name}: {skipped.reason}.")
     if result.phantom:
-        notes.append((concepts.COMMENT, wording.PHANTOM))
-    notes.append((concepts.COMMENT, wording.RESEARCH_USE))
-    for name, text in notes:
-        yield hd.sr.TextContentItem(name, printable(text), _CONTAINS)
-
-
-def _separate(item: Dataset) -> None:
-    """Some viewers hide the concept names in a CONTINUOUS container, highdicom's default."""
-    if item.ValueType == "CONTAINER":
-        item.ContinuityOfContent = "SEPARATE"
-        for child in item.ContentSequence:
-            _separate(child)
+        yield items.text(concepts.COMMENT, wording.PHANTOM)
+    yield items.text(concepts.COMMENT, wording.RESEARCH_USE)
