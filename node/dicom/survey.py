@@ -1,7 +1,7 @@
 """Decides, without the pixels of any image, which lesions a study has and on which dynamic."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dcenode.node.config.selection import Selection
@@ -114,8 +114,11 @@ class Survey:
         return hashlib.sha256(repr(inputs).encode()).hexdigest()
 
 
-def survey_study(study: Study, selection: Selection) -> Survey:
-    stacks = find_stacks(study.images)
+def survey_study(
+    study: Study, selection: Selection, stacks: Sequence[Stack] | None = None
+) -> Survey:
+    """`stacks` are those of the study's images, where they have been found before."""
+    stacks = find_stacks(study.images) if stacks is None else list(stacks)
     rois = [roi for instance in study.roi_objects for roi in _read_rois(instance, study)]
     rois.sort(key=lambda roi: (roi.recency, roi.number))
     replaced = {uid for roi in rois for uid in roi.replaces if uid != roi.instance.uid}

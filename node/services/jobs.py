@@ -1,24 +1,26 @@
 """Takes a due job, and either says why it waits or makes its report."""
 
-import json
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from io import BytesIO
 
 import structlog
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
 
 from dcenode.models.errors import InputError
 from dcenode.models.prediction import Classifier
 from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Settings
-from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
 from dcenode.node.dicom.reasons import Code
 from dcenode.node.dicom.study import group_studies
 from dcenode.node.dicom.survey import Survey, survey_study
-from dcenode.node.report.objects import ResultObject, build_objects
+from dcenode.node.report.objects import build_pictures
+from dcenode.node.report.result import LesionResult, StudyResult
+from dcenode.node.report.structured import build_report
 from dcenode.node.services.assess import assess_study, rehearse
 from dcenode.node.services.readiness import Hold, apply_hold, hold_for, settling
+from dcenode.node.services.recall import Recall
 from dcenode.node.store import leases, results, summaries
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
@@ -58,35 +60,32 @@ class JobRunner:
             log.error("try failed", job=lease.job_id, cause=loggable(error), state=state)
         return True
 
+    @cached_property
+    def _recall(self) -> Recall:
+        return Recall(self.database, self.folder)
+
     def _run(self, lease: leases.Lease) -> None:
-        instances = self._instances(lease)
+        instances = self._recall.instances(lease.job_id)
+        # Of two copies of an instance in related studies, the first is the one that counts.
+        instances.sort(key=lambda instance: instance.study_uid != lease.study_uid)
         study = next((s for s in group_studies(instances) if s.uid == lease.study_uid), None)
-        survey = survey_study(study, self.settings.selection) if study else None
+        survey = None
+        if study:
+            stacks = self._recall.stacks(lease.job_id, study)
+            survey = survey_study(study, self.settings.selection, stacks)
         earlier = results.newest_first(self.database, lease.job_id)
         fingerprint = self._fingerprint(lease, survey) if survey else ""
+        is_reported = bool(earlier) and earlier[0].fingerprint == fingerprint
         if not study and any(instance.study_uid == lease.study_uid for instance in instances):
             apply_hold(self.database, lease, Hold(State.MOVED, _MOVED))
-        elif earlier and earlier[0].fingerprint == fingerprint:
+        elif is_reported and earlier[0].is_finished:
             apply_hold(self.database, lease, Hold(State.DONE))
-        elif hold := hold_for(self.database, survey, lease, self.settings, reported=bool(earlier)):
+        elif not is_reported and (
+            hold := hold_for(self.database, survey, lease, self.settings, reported=bool(earlier))
+        ):
             apply_hold(self.database, lease, hold)
         elif survey and leases.start(self.database, lease):
-            self._report(lease, survey, fingerprint, earlier)
-
-    def _instances(self, lease: leases.Lease) -> list[Instance]:
-        """From the index, without opening a file unless its summary is of another release."""
-        instances, renewed = [], []
-        for summary in summaries.summaries(self.database, lease.job_id):
-            path = self.folder.root / summary.file
-            if summary.version == SUMMARY_VERSION:
-                instances.append(Instance.from_json(summary.text, path))
-            else:
-                instances.append(instance := read_instance(path))
-                renewed.append(replace(summary, version=SUMMARY_VERSION, text=instance.to_json()))
-        if renewed:
-            summaries.replace_summaries(self.database, renewed)
-        # Of two copies of an instance in related studies, the first is the one that counts.
-        return sorted(instances, key=lambda instance: instance.study_uid != lease.study_uid)
+            self._assess(lease, survey, fingerprint, earlier)
 
     def _fingerprint(self, lease: leases.Lease, survey: Survey) -> str:
         """The survey knows objects by UID, so it cannot tell when one has been superseded."""
@@ -94,7 +93,7 @@ class JobRunner:
         superseded = summaries.superseded_copies(self.database, lease.job_id)
         return f"{survey.fingerprint}/{asked}+{superseded}"
 
-    def _report(
+    def _assess(
         self,
         lease: leases.Lease,
         survey: Survey,
@@ -106,33 +105,55 @@ class JobRunner:
         lacks_pre = any(entry.code is Code.MISSING_PRE_CONTRAST for entry in assessed.not_assessed)
         if lacks_pre and (hold := settling(lease, self.settings, self.database.clock())):
             apply_hold(self.database, lease, hold)
-            return
-        findings = json.loads(json.dumps(assessed.to_json()))  # as the database gives it back
-        previous = earlier[0] if earlier else None
-        if (
-            previous
-            and previous.fingerprint.partition("+")[0] == fingerprint.partition("+")[0]
-            and previous.findings == findings
-        ):
-            apply_hold(
-                self.database, lease, Hold(State.DONE)
-            )  # a copy under an old UID was only encoded anew
-            return
-        predecessor = dcmread(self.folder.root / previous.report_file) if previous else None
-        objects = build_objects(
-            assessed, self.settings.objects, predecessor, plain_sr=self.settings.plain_sr
-        )
-        result = results.NewResult(
-            revision=len(earlier) + 1,
-            fingerprint=fingerprint,
-            findings=findings,
-            outputs=list(map(_encoded, objects)),
-        )
-        results.finish(self.database, self.folder, lease, result, self.settings.routes)
-        log.info("reported", job=lease.job_id, revision=result.revision)
+        elif not earlier or not (reported := _as_reported(assessed, fingerprint, earlier[0])):
+            self._report(lease, assessed, fingerprint, earlier)
+        elif earlier[0].is_finished:  # a copy under an old UID was only encoded anew
+            apply_hold(self.database, lease, Hold(State.DONE))
+        else:
+            self._add_pictures(lease, reported, earlier[0].revision)
+
+    def _report(
+        self,
+        lease: leases.Lease,
+        assessed: StudyResult,
+        fingerprint: str,
+        earlier: list[results.StoredResult],
+    ) -> None:
+        """The report leaves first: drawing takes longer than all the rest."""
+        revision = len(earlier) + 1
+        last_file = self.folder.root / earlier[0].report_file if earlier else None
+        predecessor = dcmread(last_file) if last_file and last_file.exists() else None  # or erased
+        plain = self.settings.plain_sr
+        report = build_report(assessed, predecessor, plain=plain, first_number=revision)
+        findings = results.storable(assessed.to_json())
+        result = results.NewResult(revision, fingerprint, findings, [_encoded("report", report)])
+        has_pictures = self.settings.objects - {"report"}
+        keep = results.begin if has_pictures else results.finish
+        keep(self.database, self.folder, lease, result, self.settings.routes)
+        log.info("reported", job=lease.job_id, revision=revision)
+        if has_pictures:
+            self._add_pictures(lease, assessed, revision)
+
+    def _add_pictures(self, lease: leases.Lease, assessed: StudyResult, revision: int) -> None:
+        rest = [_encoded(*one) for one in build_pictures(assessed, self.settings.objects, revision)]
+        results.complete(self.database, self.folder, lease, revision, rest, self.settings.routes)
 
 
-def _encoded(made: ResultObject) -> results.NewOutput:
+def _as_reported(
+    assessed: StudyResult, fingerprint: str, last: results.StoredResult
+) -> StudyResult | None:
+    """The result exactly as the last report gave it, or None if it calls for a new revision."""
+    if last.fingerprint.partition("+")[0] != fingerprint.partition("+")[0]:
+        return None
+    stored = last.findings["lesions"]
+    if last.fingerprint == fingerprint and len(stored) == len(assessed.lesions):
+        # On another processor, one model's answer to the same pixels differs in its last digits.
+        lesions = map(LesionResult.with_prediction_of, assessed.lesions, stored)
+        assessed = replace(assessed, lesions=tuple(lesions))
+    return assessed if results.storable(assessed.to_json()) == last.findings else None
+
+
+def _encoded(kind: str, dataset: Dataset) -> results.NewOutput:
     content = BytesIO()
-    made.dataset.save_as(content, enforce_file_format=True)
-    return results.NewOutput(made.kind, str(made.dataset.SOPInstanceUID), content.getvalue())
+    dataset.save_as(content, enforce_file_format=True)
+    return results.NewOutput(kind, str(dataset.SOPInstanceUID), content.getvalue())
