@@ -4,11 +4,14 @@ The evidence is the lesion's mean curve and a coarse "scene" of whole slices, in
 the heart show the arrival even where the lesion enhances little.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from dcenode.models.kinetics import Curves, region_curves
-from dcenode.models.lesion import Lesion, Signal
+from dcenode.models.lesion import Lesion
+from dcenode.node.dicom.geometry import Plane
 from dcenode.node.dicom.reasons import Code, Refusal
 
 Scene = NDArray[np.float32]  # phase, block
@@ -25,15 +28,29 @@ _BOLUS_S = 75.0
 _BLANK = 0.1
 
 
-def coarsen(image: Signal, pixel_mm: tuple[float, ...]) -> NDArray[np.float32]:
-    """The means of blocks of about 3 mm, which noise hardly moves."""
+def block_shape(plane: Plane) -> tuple[int, int]:
+    """About 3 mm, in pixels: noise hardly moves the mean of such a block."""
     high, wide = (
         min(max(2, round(_BLOCK_MM / step)), size)
-        for step, size in zip(pixel_mm, image.shape, strict=True)
+        for step, size in zip(plane.pixel_mm, (plane.rows, plane.columns), strict=True)
     )
-    rows, columns = image.shape[0] // high, image.shape[1] // wide
-    blocks = image[: rows * high, : columns * wide].reshape(rows, high, columns, wide)
-    return np.asarray(blocks.sum(axis=1).sum(axis=2).ravel() / (high * wide), dtype=np.float32)
+    return high, wide
+
+
+def coarsen(image: NDArray[Any], high: int, wide: int) -> NDArray[np.float32]:
+    """The mean of each whole block. Adding views is far quicker than a sum along a short axis."""
+    rows, columns = (
+        size - size % step for size, step in zip(image.shape, (high, wide), strict=True)
+    )
+    strips = image[0:rows:high, :columns].astype(np.float32)
+    for row in range(1, high):
+        strips += image[row:rows:high, :columns]
+    along = strips.ravel()
+    blocks = along[0::wide].copy()
+    for column in range(1, wide):
+        blocks += along[column::wide]
+    blocks /= high * wide
+    return blocks
 
 
 def arrives_at_once(curve: Curves) -> bool:
@@ -45,7 +62,7 @@ def pre_contrast_phase(
     scene: Scene, curve: Curves | None, times_s: tuple[float, ...] | None
 ) -> int | Refusal:
     """The last phase before contrast arrives. Protocols may scan more than one."""
-    brightness = np.percentile(scene, 98, axis=1)
+    brightness = _percentile(scene, 98)
     if brightness[0] <= _BLANK * brightness.max():
         return Refusal(
             Code.NOT_DCE,
@@ -113,7 +130,15 @@ _OUT_OF_ORDER = Refusal(
 def _noise_floor(scene: Scene) -> float:
     """A signal well above that of air, and below that of suppressed fat."""
     darkest = scene.min(axis=0)
-    return max(0.15 * float(np.percentile(darkest, 98)), float(np.finfo(np.float32).tiny))
+    return max(0.15 * float(_percentile(darkest, 98)), float(np.finfo(np.float32).tiny))
+
+
+def _percentile(values: Scene, percent: float) -> NDArray[np.float32]:
+    """NumPy's own, along the last axis. That partitions at several places, ten times slower."""
+    below, share = divmod((values.shape[-1] - 1) * percent / 100, 1)
+    rest = np.partition(values, int(below))[..., int(below) :]
+    low = rest[..., 0]
+    return low + share * (rest[..., 1:].min(axis=-1) - low) if share else low
 
 
 def _first_enhanced(
@@ -155,10 +180,11 @@ def _rises(before: Scene, after: Scene, floor: float, ratio: float) -> bool:
 
 def _rescaled(scene: Scene, floor: float, arrival_steps: int) -> bool:
     """Contrast never darkens most tissue, and leaves some as it was; a change of gain does."""
-    tissue = scene[:, scene.min(axis=0) > floor]
+    tissue = scene.compress(scene.min(axis=0) > floor, axis=1)
     if not tissue.size:
         return False
-    least, lower, middle = np.percentile(tissue[1:] / tissue[:-1], [10, 25, 50], axis=1)
+    steps = tissue[1:] / tissue[:-1]
+    least, lower, middle = (_percentile(steps, percent) for percent in (10, 25, 50))
     return bool(
         (middle < 0.85).any() or (least > 1.25).any() or (lower[arrival_steps:] > 1.15).any()
     )

@@ -1,6 +1,5 @@
 """Fills polygons: a pixel is inside when its centre is, by the even-odd rule."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,7 +34,9 @@ def fill(polygons: Sequence[NDArray[np.float64]], shape: tuple[int, int]) -> Mas
 
 def _add_traced_pixels(mask: Mask, starts: NDArray[np.int_], ends: NDArray[np.int_]) -> None:
     """A tracer that joins the centres of a mask's border pixels means them all to be inside."""
-    for start, end in zip(starts, ends, strict=True):
-        count = math.gcd(*(end - start)) + 1
-        pixels = np.linspace(start, end, count).round().astype(int)
-        mask[*pixels[((pixels >= 0) & (pixels < mask.shape)).all(axis=1)].T] = True
+    counts = np.maximum(np.gcd(*(ends - starts).T), 1)
+    edges = np.repeat(np.arange(len(starts)), counts)
+    along = np.arange(len(edges)) - (np.cumsum(counts) - counts)[edges]
+    # Each edge's end is the start of the next.
+    pixels = starts[edges] + along[:, None] * ((ends - starts) // counts[:, None])[edges]
+    mask[*pixels[((pixels >= 0) & (pixels < mask.shape)).all(axis=1)].T] = True

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from dcenode.models.crop import Box, crop_box, crop_lesion
 from dcenode.models.lesion import Lesion, Side, Signal
 from dcenode.models.view import View, standard_view
+from dcenode.node.dicom import limits
 from dcenode.node.dicom.enhancement import (
     Scene,
     arrives_at_once,
+    block_shape,
     coarsen,
     not_enhancing,
     pre_contrast_phase,
@@ -19,15 +22,14 @@ from dcenode.node.dicom.enhancement import (
 )
 from dcenode.node.dicom.files import UnreadableFileError
 from dcenode.node.dicom.geometry import Points, transform
-from dcenode.node.dicom.pixels import read_slices
-from dcenode.node.dicom.placement import PlacedMask
+from dcenode.node.dicom.pixels import Stored, read_stored, rescaled
+from dcenode.node.dicom.placed import PlacedMask
 from dcenode.node.dicom.reasons import Code, NotAssessed, Refusal
 from dcenode.node.dicom.roi import Roi
 from dcenode.node.dicom.stack import Stack
 from dcenode.node.dicom.survey import Matched, Survey
 
 WHOLE_STUDY = "study"  # the name under which a study with no lesion is not assessed
-MAX_CROP_VALUES = 500_000_000
 _SCENE_SLICES = 12
 _MIDLINE_MM = 10.0
 _HEADER_SIDES: dict[str, Side] = {"L": "left", "R": "right"}
@@ -61,8 +63,9 @@ def load_lesions(survey: Survey) -> list[LoadedLesion | NotAssessed]:
     if refusal := survey.no_lesion_roi:
         return [NotAssessed(WHOLE_STUDY, refusal.code, refusal.reason)]
     entries: list[LoadedLesion | NotAssessed] = []
+    outcomes = load_matched(survey)
     for verdict in survey.lesions:
-        loaded = load_lesion(verdict) if isinstance(verdict, Matched) else verdict.refusal
+        loaded = outcomes[verdict] if isinstance(verdict, Matched) else verdict.refusal
         if isinstance(loaded, Refusal):
             entries.append(NotAssessed(verdict.roi.name, loaded.code, loaded.reason))
         else:
@@ -70,11 +73,15 @@ def load_lesions(survey: Survey) -> list[LoadedLesion | NotAssessed]:
     return entries
 
 
-def load_lesion(match: Matched) -> LoadedLesion | Refusal:
-    try:
-        return _load(match)
-    except UnreadableFileError as error:
-        return _unreadable(match.stack, error)
+def load_matched(survey: Survey) -> dict[Matched, LoadedLesion | Refusal]:
+    crops = limits.Allowance(limits.MAX_CROP_VALUES)
+    outcomes: dict[Matched, LoadedLesion | Refusal] = {}
+    for match in (verdict for verdict in survey.verdicts if isinstance(verdict, Matched)):
+        try:
+            outcomes[match] = _load(match, crops)
+        except UnreadableFileError as error:
+            outcomes[match] = _unreadable(match.stack, error)
+    return outcomes
 
 
 def find_pre_contrast(stack: Stack) -> int | Refusal:
@@ -92,14 +99,12 @@ def load_unchecked(match: Matched) -> LoadedLesion:
     return _cropped(match, match.stack, _read_box(match.stack, box)[0], box)
 
 
-def _load(match: Matched) -> LoadedLesion | Refusal:
+def _load(match: Matched, crops: limits.Allowance) -> LoadedLesion | Refusal:
     stack, box = match.stack, _box(match)
     _check_files(stack)
-    if len(stack.phases) * math.prod(axis.stop - axis.start for axis in box) > MAX_CROP_VALUES:
-        return Refusal(
-            Code.ROI_TOO_LARGE,
-            f"The ROI spans over {MAX_CROP_VALUES:,} voxels, counting all phases. "
-            "Outline each lesion on its own, and remove stray marks.",
+    if not crops.take(len(stack.phases) * math.prod(axis.stop - axis.start for axis in box)):
+        return limits.too_large(
+            f"the study's lesions span over {limits.MAX_CROP_VALUES:,} voxels, counting all phases"
         )
     signal, scene = _read_box(stack, box)
     curve = signal[:, match.mask.within(box)].mean(axis=1, dtype=np.float64)
@@ -150,25 +155,41 @@ def _unreadable(stack: Stack, error: UnreadableFileError) -> Refusal:
 
 def _read_box(stack: Stack, box: Box) -> tuple[Signal, Scene]:
     slices = range(box[0].start, box[0].stop)
-    shape = [len(stack.phases), *(axis.stop - axis.start for axis in box)]
-    signal = np.empty(shape, dtype=np.float32)
-    blocks = {}
-    for phase, index, image in read_slices(stack, slices):
-        signal[phase, index - slices.start] = image[box[1:]]
-        blocks[phase, index] = coarsen(image, stack.grid.first.pixel_mm)
-    return signal, _scene(stack, blocks)
+    signal = np.empty([len(stack.phases), *(axis.stop - axis.start for axis in box)], np.float32)
+
+    def crop(phase: int, index: int, stored: Stored) -> None:
+        signal[phase, index - slices.start] = rescaled(stored[box[1:]], stack.phases[phase][index])
+
+    return signal, _read_scene(stack, slices, crop)
 
 
 def _sample_scene(stack: Stack, skip: range) -> Scene:
     spread = np.linspace(0, stack.grid.slices - 1, _SCENE_SLICES).round().astype(int)
-    frames = read_slices(stack, sorted(set(spread.tolist()) - set(skip)))
-    pixel_mm = stack.grid.first.pixel_mm
-    return _scene(stack, {(phase, i): coarsen(image, pixel_mm) for phase, i, image in frames})
+    return _read_scene(stack, sorted(set(spread.tolist()) - set(skip)))
 
 
-def _scene(stack: Stack, blocks: dict[tuple[int, int], Scene]) -> Scene:
-    ordered = [blocks[key] for key in sorted(blocks)]
-    return np.array(ordered, dtype=np.float32).reshape(len(stack.phases), -1)
+def _read_scene(
+    stack: Stack, slices: Sequence[int], also: Callable[[int, int, Stored], None] | None = None
+) -> Scene:
+    """`also` sees each frame, which is then decoded only once."""
+    plane, block = stack.grid.first, block_shape(stack.grid.first)
+    frames, blocks = (
+        len(stack.phases) * len(slices),
+        plane.rows // block[0] * (plane.columns // block[1]),
+    )
+    if (
+        frames * plane.rows * plane.columns > limits.MAX_DECODED_PIXELS
+        or frames * blocks > limits.MAX_SCENE_BLOCKS
+    ):
+        problem = f"is one of {frames:,} of {plane.columns} x {plane.rows} pixels, too many to read"
+        raise UnreadableFileError(stack.first.instance.path, problem)
+    scene = np.empty((len(stack.phases), len(slices), blocks), np.float32)
+    for phase, index, stored in read_stored(stack, slices):
+        source = stack.phases[phase][index]
+        scene[phase, slices.index(index)] = rescaled(coarsen(stored, *block), source)
+        if also:
+            also(phase, index, stored)
+    return scene.reshape(len(stack.phases), -1)
 
 
 def _side(stack: Stack, match: Matched) -> Side | None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from dcenode.node.config.selection import Selection
 from dcenode.node.dicom.eligibility import MEASURABLE_KINDS, not_breast, why_left_out, why_not_dce
-from dcenode.node.dicom.placement import PlacedMask, place, shares_pixels
+from dcenode.node.dicom.placed import PlacedMask
+from dcenode.node.dicom.placement import place, shares_pixels
 from dcenode.node.dicom.reasons import Code, Refusal
 from dcenode.node.dicom.roi import Outline, Roi
 from dcenode.node.dicom.stack import Stack

@@ -2,27 +2,50 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dcenode.models.lesion import Signal
 from dcenode.node.dicom.files import UnreadableFileError, decode_frames
-from dcenode.node.dicom.frames import Frame
-from dcenode.node.dicom.stack import Stack
+from dcenode.node.dicom.instance import Instance
+from dcenode.node.dicom.plain_pixels import plain_pixels
+from dcenode.node.dicom.stack import Source, Stack
+
+Stored = NDArray[Any]  # values as the file has them
 
 
 def read_slices(stack: Stack, slices: Iterable[int]) -> Iterator[tuple[int, int, Signal]]:
     """Gives the phase, the slice and the signal of each frame, in no set order."""
-    wanted: dict[str, list[tuple[int, int, Frame]]] = defaultdict(list)
+    for phase, index, stored in read_stored(stack, slices):
+        yield phase, index, rescaled(stored, stack.phases[phase][index])
+
+
+def read_stored(stack: Stack, slices: Iterable[int]) -> Iterator[tuple[int, int, Stored]]:
+    """As `read_slices`, for callers that rescale only a part or a summary of each frame."""
+    wanted: dict[str, list[tuple[int, int, Source]]] = defaultdict(list)
     for index in slices:
         for phase, volume in enumerate(stack.phases):
-            wanted[volume[index].instance.uid].append((phase, index, volume[index].frame))
-    for instance in stack.instances:
-        if frames := wanted.get(instance.uid):
-            indices = [frame.stamps.frame_index for *_, frame in frames]
-            decoded = decode_frames(instance.path, indices, stream=instance.streamable)
-            for (phase, index, frame), stored in zip(frames, decoded, strict=True):
-                signal = (stored * frame.slope + frame.intercept).astype(np.float32)
-                if not np.isfinite(signal).all():
-                    raise UnreadableFileError(instance.path, "holds values that are not finite")
-                yield phase, index, signal
+            wanted[volume[index].instance.uid].append((phase, index, volume[index]))
+    for places in wanted.values():
+        indices = [source.frame.stamps.frame_index for *_, source in places]
+        decoded = _decode(places[0][2].instance, indices)
+        for (phase, index, _), stored in zip(places, decoded, strict=True):
+            yield phase, index, stored
+
+
+def rescaled(stored: Stored, source: Source) -> Signal:
+    slope, intercept = source.frame.slope, source.frame.intercept
+    if (slope, intercept) != (1, 0):
+        stored = stored.astype(np.float64) * slope + intercept
+    signal = stored.astype(np.float32, copy=False)
+    if not np.isfinite(signal).all():
+        raise UnreadableFileError(source.instance.path, "holds values that are not finite")
+    return signal
+
+
+def _decode(instance: Instance, indices: list[int]) -> Iterable[Stored]:
+    if len(instance.frames) == 1 and (pixels := plain_pixels(instance.path)) is not None:
+        return [pixels]
+    return decode_frames(instance.path, indices, stream=instance.streamable)

@@ -4,15 +4,14 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dcenode.models.crop import Box
-from dcenode.models.lesion import Mask
+from dcenode.node.dicom import limits
 from dcenode.node.dicom.fill import fill
 from dcenode.node.dicom.geometry import Grid, Plane, Points, transform
+from dcenode.node.dicom.placed import Piece, PlacedMask, assemble
 from dcenode.node.dicom.reasons import Code, Refusal
 from dcenode.node.dicom.roi import Contours, Outline, Patch, Raster
 from dcenode.node.dicom.stack import Stack
@@ -23,53 +22,36 @@ _TIE = 1e-3  # sends every tie the same way, whatever its rounding
 _FINE_SAMPLES = 4  # across a voxel, where contours cut through the slices
 _MAX_FINE_PIXELS = 4096
 
-Piece = tuple[int, int, int, Mask]  # a slice, the row and column at which it starts, its pixels
-
-
-@dataclass(frozen=True, eq=False)
-class PlacedMask:
-    """Only the box around the mask is held."""
-
-    box: Box
-    filled: Mask
-    clipped: bool  # the outline goes on beyond the images
-
-    @cached_property
-    def voxels(self) -> int:
-        return int(self.filled.sum())
-
-    @property
-    def centre(self) -> Points:
-        """As slice, row and column."""
-        return np.asarray(np.argwhere(self.filled).mean(axis=0) + [a.start for a in self.box])
-
-    def within(self, box: Box) -> Mask:
-        """The mask as seen through another box."""
-        seen = np.zeros([axis.stop - axis.start for axis in box], dtype=bool)
-        pairs = list(zip(box, self.box, strict=True))
-        shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs]
-        if all(start < stop for start, stop in shared):
-            seen[_relative(shared, box)] = self.filled[_relative(shared, self.box)]
-        return seen
-
 
 def place(outline: Outline, stack: Stack) -> PlacedMask | Refusal:
+    try:
+        pieces = _pieces(outline, stack)
+        return pieces if isinstance(pieces, Refusal) else assemble(pieces, stack.grid)
+    except limits.TooLargeError as error:
+        return limits.too_large(str(error))
+
+
+def _pieces(outline: Outline, stack: Stack) -> Iterable[Piece] | Refusal:
     grid = stack.grid
     if isinstance(outline, Contours):
-        pieces = _contours_on_slices(outline, grid)
-        if pieces is None:
-            fine = _rasterise(outline, grid)
-            if isinstance(fine, Refusal):
-                return fine
-            pieces = list(_resample(fine, grid))
-    elif outline.patches and shares_pixels(outline, grid):
-        slices = _slice_indices(outline, stack)
-        if slices is None:
-            return _geometry("Its frames lie midway between two slices")
-        pieces = [(i, *p.corner, p.filled) for i, p in zip(slices, outline.patches, strict=True)]
-    else:
-        pieces = list(_resample(outline, grid))
-    return _assemble(pieces, grid)
+        if (slices := _contour_slices(outline, grid)) is not None:
+            return _contours_on_slices(outline, slices, grid)
+        fine = _rasterise(outline, grid)
+        return fine if isinstance(fine, Refusal) else _resample(fine, grid)
+    if not (outline.patches and shares_pixels(outline, grid)):
+        return _resample(outline, grid)
+    if (slices := _slice_indices(outline, stack)) is None:
+        return _geometry("Its frames lie midway between two slices")
+    return [(i, *p.corner, p.filled) for i, p in zip(slices, outline.patches, strict=True)]
+
+
+def _require_short(polygons: Iterable[Points], pixel: float = 1) -> None:
+    """Filling takes memory for each row that each edge crosses."""
+    length = sum(np.abs(np.diff(one, axis=0, append=one[:1])).max(axis=1).sum() for one in polygons)
+    if length / pixel > limits.MAX_CONTOUR_PIXELS:
+        raise limits.TooLargeError(
+            f"its contours are over {limits.MAX_CONTOUR_PIXELS:,} pixels long"
+        )
 
 
 def shares_pixels(outline: Outline, grid: Grid) -> bool:
@@ -126,23 +108,26 @@ def _contour_slices(contours: Contours, grid: Grid) -> list[int] | None:
     return slices if all(np.ptp(means) < 0.2 for means in by_slice.values()) else None
 
 
-def _contours_on_slices(contours: Contours, grid: Grid) -> list[Piece] | None:
-    slices = _contour_slices(contours, grid)
-    if slices is None:
-        return None
+def _contours_on_slices(contours: Contours, slices: list[int], grid: Grid) -> Iterator[Piece]:
     by_slice = defaultdict(list)
     for index, polygon in zip(slices, contours.polygons_mm, strict=True):
         by_slice[index].append(grid.indices(polygon)[:, 1:])
-    pieces = []
-    for index, polygons in by_slice.items():
-        # A rim outside the image is enough to show that the outline goes on.
-        limits = (-3, np.array(grid.shape[1:]) + 3)
-        points = np.concatenate(polygons)
-        start = np.floor(points.min(axis=0)).clip(*limits).astype(int)
-        rows, columns = np.ceil(points.max(axis=0)).clip(*limits).astype(int) - start + 1
-        filled = fill([one - start for one in polygons], (rows, columns))
-        pieces.append((index, int(start[0]), int(start[1]), filled))
-    return pieces
+    _require_short(polygon for polygons in by_slice.values() for polygon in polygons)
+    boxes = {
+        i: _reach(np.concatenate(polygons), grid.shape[1:]) for i, polygons in by_slice.items()
+    }
+    limits.require_room(sum(np.prod(stop - start) for start, stop in boxes.values()))
+    for index, (start, stop) in boxes.items():
+        rows, columns = stop - start
+        filled = fill([one - start for one in by_slice[index]], (rows, columns))
+        yield index, int(start[0]), int(start[1]), filled
+
+
+def _reach(points: Points, shape: tuple[int, ...]) -> tuple[NDArray[np.int_], NDArray[np.int_]]:
+    """The start and the stop of a box. A rim outside the image shows that an outline goes on."""
+    rim = (-3, np.array(shape) + 3)
+    start, last = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
+    return start.clip(*rim).astype(int), last.clip(*rim).astype(int) + 1
 
 
 def _rasterise(contours: Contours, grid: Grid) -> Raster | Refusal:
@@ -163,6 +148,8 @@ def _rasterise(contours: Contours, grid: Grid) -> Raster | Refusal:
     )
     start = points.min(axis=0) - pixel_mm / math.pi  # keeps vertices off the pixel centres
     rows, columns = (int(size) + 2 for size in np.ptp(points, axis=0) / pixel_mm)
+    _require_short((polygon[:, :2] for polygon in local), pixel_mm)
+    limits.require_room(len(groups) * rows * columns)
     patches = []
     for group in groups:
         position_mm = tuple(np.array([*start, depths[group].mean()]) @ axes)
@@ -176,48 +163,22 @@ def _rasterise(contours: Contours, grid: Grid) -> Raster | Refusal:
 
 def _resample(raster: Raster, grid: Grid) -> Iterator[Piece]:
     """A voxel is inside when its centre falls in a filled pixel's share of space."""
+    placed = []
     for patch in raster.patches:
         affine = patch.plane.affine(patch.plane.normal * (raster.slice_mm or grid.slice_mm))
         affine[:3, 3] = transform(affine, np.array([0, *patch.corner]))
-        shape = (1, *patch.filled.shape)
-        corners = np.array(list(itertools.product(*((-0.5, size - 0.5) for size in shape))))
-        reach = transform(grid.inverse @ affine, corners)
-        limits = (-3, np.array(grid.shape) + 3)
-        start = np.floor(reach.min(axis=0)).clip(*limits).astype(int)
-        stop = np.ceil(reach.max(axis=0)).clip(*limits).astype(int) + 1
+        edges = ((-0.5, size - 0.5) for size in (1, *patch.filled.shape))
+        corners = transform(grid.inverse @ affine, np.array(list(itertools.product(*edges))))
+        placed.append((patch, affine, *_reach(corners, grid.shape)))
+    limits.require_room(sum(np.prod(stop - start) for *_, start, stop in placed))
+    for patch, affine, start, stop in placed:
         to_patch = np.asarray(np.linalg.inv(affine) @ grid.affine, dtype=np.float64)
         for index in range(start[0], stop[0]):
             centres = np.mgrid[index : index + 1, start[1] : stop[1], start[2] : stop[2]][:, 0]
             pixels = np.floor(transform(to_patch, np.moveaxis(centres, 0, -1)) + 0.5 + _TIE)
-            inside = np.asarray(((pixels >= 0) & (pixels < shape)).all(axis=-1))
+            inside = np.asarray(((pixels >= 0) & (pixels < (1, *patch.filled.shape))).all(axis=-1))
             inside[inside] = patch.filled[*pixels[inside][:, 1:].astype(int).T]
             yield index, int(start[1]), int(start[2]), inside
-
-
-def _assemble(pieces: Iterable[Piece], grid: Grid) -> PlacedMask:
-    kept, clipped = [], False
-    for index, row, column, filled in pieces:
-        voxels = np.argwhere(filled[None]) + np.array([index, row, column])
-        # An outline along the edge of the image may stray over it by a pixel.
-        clipped |= bool(((voxels < (0, -1, -1)) | (voxels >= np.add(grid.shape, (0, 1, 1)))).any())
-        inside = voxels[((voxels >= 0) & (voxels < grid.shape)).all(axis=1)]
-        if len(inside):
-            kept.append(inside.astype(np.int32))
-    if not kept:
-        return PlacedMask((slice(0, 0),) * 3, np.zeros((0, 0, 0), dtype=bool), clipped)
-    start = np.min([voxels.min(axis=0) for voxels in kept], axis=0)
-    stop = np.max([voxels.max(axis=0) for voxels in kept], axis=0) + 1
-    mask = np.zeros(stop - start, dtype=bool)
-    for voxels in kept:
-        mask[*(voxels - start).T] = True
-    return PlacedMask(tuple(map(slice, start.tolist(), stop.tolist())), mask, clipped)
-
-
-def _relative(ranges: list[tuple[int, int]], box: Box) -> Box:
-    return tuple(
-        slice(start - axis.start, stop - axis.start)
-        for (start, stop), axis in zip(ranges, box, strict=True)
-    )
 
 
 def _geometry(cause: str) -> Refusal:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from pydicom import Dataset
 
+from dcenode.node.dicom import limits
 from dcenode.node.dicom.attributes import Attributes
 from dcenode.node.dicom.files import UnreadableFileError, reading
 from dcenode.node.dicom.instance import Instance
@@ -20,6 +21,7 @@ def read_structures(instance: Instance, dataset: Dataset) -> list[Roi]:
     contours = _by_number(header, "ROIContourSequence")
     observations = _by_number(header, "RTROIObservationsSequence")
     predecessors = header.items("PredecessorStructureSetSequence")
+    allowed_points = limits.Allowance(limits.MAX_CONTOUR_POINTS)
     rois = []
     for position, item in enumerate(header.items("StructureSetROISequence"), 1):
         number = item.integer("ROINumber")
@@ -40,7 +42,7 @@ def read_structures(instance: Instance, dataset: Dataset) -> list[Roi]:
                 or next(iter(instance.frame_uids), ""),
                 instance_number=header.integer("InstanceNumber") or 0,
                 replaces=tuple(one.text("ReferencedSOPInstanceUID") for one in predecessors),
-                read_outline=partial(_contours, instance, contours.get(number, [])),
+                read_outline=partial(_contours, instance, contours.get(number, []), allowed_points),
             )
         )
     return rois
@@ -53,13 +55,19 @@ def _by_number(header: Attributes, keyword: str) -> dict[int | None, list[Attrib
     return items
 
 
-def _contours(instance: Instance, items: list[Attributes]) -> Contours | Refusal:
+def _contours(
+    instance: Instance, items: list[Attributes], allowed_points: limits.Allowance
+) -> Contours | Refusal:
     """Points and open lines enclose nothing."""
     polygons = {}
     try:
         with reading(instance.path):
-            for contour in (one for item in items for one in item.items("ContourSequence")):
-                points = _points(contour)
+            contours = [one for item in items for one in item.items("ContourSequence")]
+            texts = list(map(_coordinates, contours))
+            if not allowed_points.take(sum(text.count(b"\\") + 1 for text in texts) // 3):
+                return limits.too_large(f"its object has over {limits.MAX_CONTOUR_POINTS:,} points")
+            for contour, text in zip(contours, texts, strict=True):
+                points = np.array(text.split(b"\\") if text else [], np.float64).reshape(-1, 3)
                 stated = contour.integer("NumberOfContourPoints") or 0
                 # A closed contour's count may or may not take in a repeated first point.
                 if len(points) < stated - 1 or not (np.abs(points) < _FARTHEST_MM).all():
@@ -73,9 +81,7 @@ def _contours(instance: Instance, items: list[Attributes]) -> Contours | Refusal
     return Contours(tuple(polygons.values()))
 
 
-def _points(contour: Attributes) -> np.typing.NDArray[np.float64]:
-    values = contour.values("ContourData")
-    if values and isinstance(values[0], bytes):
-        # Over 64 kB of it does not fit explicit VR, and is then stored with no type.
-        values = values[0].rstrip(b" \0").split(b"\\")
-    return np.array(values, dtype=np.float64).reshape(-1, 3)
+def _coordinates(contour: Attributes) -> bytes:
+    """As the file has them: pydicom would make an object of each number."""
+    element = contour.datasets[0].get_item("ContourData")
+    return bytes(element.value or b"").rstrip(b" \0") if element else b""

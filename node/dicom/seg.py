@@ -11,6 +11,7 @@ from pydicom import Dataset
 
 from dcenode.models.crop import bounding_box
 from dcenode.models.lesion import Mask
+from dcenode.node.dicom import limits
 from dcenode.node.dicom.attributes import Attributes, frame_attributes
 from dcenode.node.dicom.files import (
     MAX_FRAME_PIXELS,
@@ -66,6 +67,8 @@ class _Pixels:
         self._dataset = dataset
         self._header = Attributes(dataset)
         self._source_planes = planes
+        self._decodable = limits.Allowance(limits.MAX_DECODED_PIXELS)
+        self._holdable = limits.Allowance(limits.MAX_MASK_PIXELS)
         self.is_label_map = self._header.text("SegmentationType") == "LABELMAP"
 
     def raster(self, number: int) -> Raster | Refusal:
@@ -91,6 +94,10 @@ class _Pixels:
             indices[frame.integer("ReferencedSegmentNumber")].append(index)
         return indices
 
+    @cached_property
+    def _packed(self) -> NDArray[np.uint8]:
+        return np.frombuffer(read_file(self._path, pixels=True).PixelData, np.uint8)
+
     def _source_plane(self, frame: Attributes) -> Plane | None:
         sources = {self._source_planes.get(uid) for uid in _source_uids(frame)}
         plane = sources.pop() if len(sources) == 1 else None
@@ -101,26 +108,36 @@ class _Pixels:
         planes = [plane for plane in self._planes if plane]
         if len(planes) != (self._header.integer("NumberOfFrames") or 1):
             return unreadable("does not say where each of its frames lies")
-        if planes[0].rows * planes[0].columns > MAX_FRAME_PIXELS:
+        # Not a plane's own, which a frame's groups could understate.
+        frame_pixels = (self._header.integer("Rows") or 0) * (self._header.integer("Columns") or 0)
+        if frame_pixels > MAX_FRAME_PIXELS:
             return unreadable(f"has frames of over {MAX_FRAME_PIXELS:,} pixels")
         indices = self._indices.get(number, [])
         if self.is_label_map or len(self._header.values("SegmentSequence")) == 1:
             indices = list(range(len(planes)))
         elif None in self._indices:
             return unreadable("does not say which segment each of its frames belongs to")
+        if not self._decodable.take(len(indices) * frame_pixels):
+            return limits.too_large(f"its frames have over {limits.MAX_DECODED_PIXELS:,} pixels")
         fractional = self._header.text("SegmentationType") == "FRACTIONAL"
         maximum = (self._header.integer("MaximumFractionalValue") or 255) if fractional else 1
-        patches, levels = [], set()
+        least = (maximum + 1) // 2
+        patches, levels, held = [], set(), 0
         for index, stored in zip(indices, self._decode(indices), strict=True):
             if fractional:
                 levels.update(np.unique(stored[stored > 0]).tolist())
-            filled: Mask = stored == number if self.is_label_map else stored >= maximum / 2
+            filled: Mask = stored == number if self.is_label_map else stored >= least
             if filled.any():
                 rows, columns = bounding_box(filled)
                 corner, sources = (rows.start, columns.start), _source_uids(self._frames[index])
                 patches.append(Patch(planes[index], corner, filled[rows, columns].copy(), sources))
+                held += patches[-1].filled.size
+                if held > self._holdable.left:
+                    break
         if _are_bit_flags(levels, maximum):
             return _PACKED
+        if not self._holdable.take(held):
+            return limits.too_large(f"its object fills over {limits.MAX_MASK_PIXELS:,} pixels")
         return Raster(tuple(patches), tuple(planes), _slice_mm(planes, self._frames[0]))
 
     def _decode(self, indices: list[int]) -> Iterator[NDArray[Any]]:
@@ -132,12 +149,11 @@ class _Pixels:
             yield from decode_frames(self._path, indices, stream=stream)
             return
         # One-bit frames follow each other with no padding, so they can start inside a byte.
-        packed = np.frombuffer(read_file(self._path, pixels=True).PixelData, np.uint8)
         shape = (self._dataset.Rows, self._dataset.Columns)
         size = shape[0] * shape[1]
         for index in indices:
             byte, bit = divmod(index * size, 8)
-            bits = np.unpackbits(packed[byte : byte + size // 8 + 2], bitorder="little")
+            bits = np.unpackbits(self._packed[byte : byte + size // 8 + 2], bitorder="little")
             yield bits[bit : bit + size].reshape(shape)
 
 

@@ -5,20 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dcenode.node.config.selection import Selection
+from dcenode.node.dicom import limits
 from dcenode.node.dicom.dynamics import find_stacks
 from dcenode.node.dicom.files import UnreadableFileError, read_file, reading
 from dcenode.node.dicom.instance import Instance
 from dcenode.node.dicom.matching import match_dynamic, referenced, stacks_in_frame
-from dcenode.node.dicom.placement import PlacedMask, place
+from dcenode.node.dicom.placed import PlacedMask
+from dcenode.node.dicom.placement import place
 from dcenode.node.dicom.reasons import Code, Refusal, counted
 from dcenode.node.dicom.roi import Contours, Roi, unreadable
+from dcenode.node.dicom.roi_size import why_too_large
 from dcenode.node.dicom.roles import is_named_lesion, why_no_lesion
 from dcenode.node.dicom.rtstruct import read_structures
 from dcenode.node.dicom.seg import read_segments
 from dcenode.node.dicom.stack import Stack
 from dcenode.node.dicom.study import Study
 
-MAX_ROIS = 500  # in one object
 _SAME_NAME_OVERLAP = 0.5  # of the smaller mask
 _SAME_LESION_DICE = 0.6
 
@@ -122,10 +124,11 @@ def survey_study(
     rois = [roi for instance in study.roi_objects for roi in _read_rois(instance, study)]
     rois.sort(key=lambda roi: (roi.recency, roi.number))
     replaced = {uid for roi in rois for uid in roi.replaces if uid != roi.instance.uid}
+    masks = limits.Allowance(limits.MAX_MASK_PIXELS)
     verdicts = [
         Skipped(roi, "a later structure set replaces its own")
         if roi.instance.uid in replaced
-        else _judge(roi, study, stacks, selection)
+        else _judge(roi, study, stacks, selection, masks)
         for roi in rois
     ]
     return Survey(study, selection, tuple(stacks), tuple(_without_duplicates(verdicts, selection)))
@@ -135,14 +138,16 @@ def _read_rois(instance: Instance, study: Study) -> list[Roi]:
     """A damaged object may have held a lesion, so it stays in view as one unreadable ROI."""
     try:
         with reading(instance.path):
+            if problem := why_too_large(instance):
+                raise UnreadableFileError(instance.path, problem)
             dataset = read_file(instance.path, pixels=False)
             if "StructureSetROISequence" in dataset:
                 rois = read_structures(instance, dataset)
             else:
                 planes = {i.uid: i.frames[0].plane for i in study.images if len(i.frames) == 1}
                 rois = read_segments(instance, dataset, planes)
-        if len(rois) > MAX_ROIS:
-            problem = f"holds over {MAX_ROIS} ROIs"
+        if len(rois) > limits.MAX_ROIS:
+            problem = f"holds over {limits.MAX_ROIS} ROIs"
         elif "StructureSetROISequence" in dataset or "SegmentSequence" in dataset:
             return rois
         else:
@@ -153,7 +158,9 @@ def _read_rois(instance: Instance, study: Study) -> list[Roi]:
     return [Roi(instance, 0, name, "", (), "", 0, (), lambda: unreadable(problem))]
 
 
-def _judge(roi: Roi, study: Study, stacks: list[Stack], selection: Selection) -> Verdict:
+def _judge(
+    roi: Roi, study: Study, stacks: list[Stack], selection: Selection, masks: limits.Allowance
+) -> Verdict:
     if reason := why_no_lesion(roi, selection):
         return Skipped(roi, reason)
     outline = roi.outline
@@ -173,6 +180,9 @@ def _judge(roi: Roi, study: Study, stacks: list[Stack], selection: Selection) ->
     volume_cm3 = mask.voxels * stack.grid.voxel_mm3 / 1000
     if volume_cm3 > selection.max_lesion_cm3 and not is_named_lesion(roi, selection):
         return Skipped(roi, f"at {volume_cm3:.0f} cm3 it is too large to be a lesion")
+    if not masks.take(mask.filled.size):
+        cause = f"the study's lesions span over {limits.MAX_MASK_PIXELS:,} voxels"
+        return Refused(roi, limits.too_large(cause))
     return Matched(roi, stack, mask)
 
 
@@ -201,7 +211,7 @@ def _stands_for(newer: Matched, older: Verdict, selection: Selection) -> bool:
         # lesions, so one that can be located must also be in the same place.
         if older.roi.name != newer.roi.name:
             return False
-        if older.refusal.code in (Code.EMPTY_ROI, Code.UNREADABLE_ROI):
+        if older.refusal.code in (Code.EMPTY_ROI, Code.UNREADABLE_ROI, Code.ROI_TOO_LARGE):
             return True
     outline = older.roi.outline
     if isinstance(outline, Refusal) or older.roi.frame_uid != newer.roi.frame_uid:

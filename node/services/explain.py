@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from dcenode.node.dicom.eligibility import not_breast, why_left_out
-from dcenode.node.dicom.loading import LoadedLesion, find_pre_contrast, load_lesion, load_unchecked
+from dcenode.node.dicom.loading import LoadedLesion, find_pre_contrast, load_matched, load_unchecked
 from dcenode.node.dicom.matching import drawn_on, referenced, stacks_in_frame
-from dcenode.node.dicom.placement import PlacedMask, place
+from dcenode.node.dicom.placed import PlacedMask
+from dcenode.node.dicom.placement import place
 from dcenode.node.dicom.reasons import Code, Refusal
 from dcenode.node.dicom.roi import Raster, Roi
 from dcenode.node.dicom.stack import Stack
@@ -29,7 +30,7 @@ class Explanation:
 
 
 def explain(survey: Survey) -> Explanation:
-    outcomes = {v: load_lesion(v) for v in survey.verdicts if isinstance(v, Matched)}
+    outcomes = load_matched(survey)
     loaded = {v: one for v, one in outcomes.items() if isinstance(one, LoadedLesion)}
     dynamics, left_out = [], []
     for stack in survey.stacks:

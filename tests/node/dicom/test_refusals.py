@@ -7,7 +7,7 @@ import pydicom
 import pytest
 from pydicom.uid import JPEGBaseline8Bit, generate_uid
 
-from dcenode.node.dicom import loading
+from dcenode.node.dicom import limits
 from dcenode.node.dicom.reasons import Code
 from dcenode.training.phantom.kinetics import NO_ENHANCEMENT, PERSISTENT, PLATEAU, WASHOUT, Kinetics
 from dcenode.training.phantom.lesion_spec import LesionSpec
@@ -119,7 +119,7 @@ def test_times_that_contradict_the_temporal_positions(write, edit, refusal):
 
 
 def test_a_crop_past_the_limit(write, refusal, monkeypatch):
-    monkeypatch.setattr(loading, "MAX_CROP_VALUES", 1000)
+    monkeypatch.setattr(limits, "MAX_CROP_VALUES", 1000)
 
     assert refusal(write().folder) == Code.ROI_TOO_LARGE
 
