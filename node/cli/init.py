@@ -63,7 +63,7 @@ def init(file: Path, group: str | None, force: bool, **options: object) -> None:
         *([] if settings.destinations else ["destinations, to send the reports"]),
     ]
     for line in (
-        f"Wrote {file}. It purges a study's files {defaults.NEW_RETENTION_DAYS} days after its "
+        f"Wrote {file}. It purges a study's images {defaults.NEW_RETENTION_DAYS} days after its "
         "job has finished (retention.days).",
         "Next:",
         *(f"  Set {edit}." for edit in edits),

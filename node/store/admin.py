@@ -1,115 +1,82 @@
-"""What an operator sees of the queue, and may do to it. Safe while the node runs."""
+"""What an operator sees of the queue, and may do to one job. Safe while the node runs."""
 
-from datetime import datetime
-from typing import Any
+import json
 
 import sqlalchemy as sa
 
 from dcenode.models.errors import InputError
+from dcenode.node.store import changes, errands
+from dcenode.node.store.bulk import Change, change_jobs
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
-from dcenode.node.store.outbox import IS_PENDING
-from dcenode.node.store.results import REPORT, REPROCESS
-from dcenode.node.store.schema import State, deliveries, events, instances, jobs, outputs, results
-
-Record = dict[str, Any]
-
-_IS_CURRENT = instances.c.superseded_at.is_(None)
-_UNSENT = (
-    sa.select(
-        "Not yet sent to "
-        + deliveries.c.destination
-        + sa.func.coalesce(": " + deliveries.c.problem, "")
-    )
-    .where(deliveries.c.job_id == jobs.c.id, IS_PENDING)
-    .order_by(deliveries.c.id)
-    .limit(1)
-    .scalar_subquery()
-)
-_IS_SENDING = (jobs.c.state == State.DONE) & _UNSENT.is_not(None)
-_STATE = sa.case((_IS_SENDING, State.SENDING), else_=jobs.c.state)
-_JOBS = sa.select(
-    jobs.c.id,
-    jobs.c.study_uid,
-    _STATE.label("state"),
-    sa.select(sa.func.count())
-    .where(instances.c.job_id == jobs.c.id, _IS_CURRENT)
-    .scalar_subquery()
-    .label("instances"),
-    sa.case((_IS_SENDING, _UNSENT), else_=jobs.c.reason).label("reason"),
-    jobs.c.updated_at,
+from dcenode.node.store.lookup import IS_CURRENT, JOB_LINES, Choice, chosen_ids
+from dcenode.node.store.records import Record, records
+from dcenode.node.store.results import REPORT
+from dcenode.node.store.schema import (
+    deliveries,
+    events,
+    instances,
+    jobs,
+    outputs,
+    purged_series,
+    results,
 )
 
+_EVERY_JOB = Choice()
 
-def list_jobs(database: Database, limit: int | None) -> list[Record]:
+
+def list_jobs(database: Database, limit: int | None, choice: Choice = _EVERY_JOB) -> list[Record]:
     """The newest jobs, oldest first."""
+    newest = JOB_LINES.where(choice.condition).order_by(jobs.c.id.desc()).limit(limit)
     with database.read() as connection:
-        return _records(connection, _JOBS.order_by(jobs.c.id.desc()).limit(limit))[::-1]
+        return records(connection, newest)[::-1]
+
+
+def find_jobs(database: Database, choice: Choice, *, several: bool = False) -> list[int]:
+    with database.read() as connection:
+        return chosen_ids(connection, choice, several=several)
 
 
 def describe_job(database: Database, folder: DataFolder, name: str) -> Record:
     with database.read() as connection:
-        job_id = _find(connection, name)
-        details = (jobs.c.created_at, jobs.c.due_at.label("next_look_at"), jobs.c.failures)
-        (job,) = _records(connection, _JOBS.add_columns(*details).where(jobs.c.id == job_id))
-        history = sa.select(events.c.at, events.c.kind, events.c.detail)
+        (job_id,) = chosen_ids(connection, Choice(names=(name,)), several=False)
+        details = JOB_LINES.add_columns(
+            jobs.c.patient_id,
+            jobs.c.created_at,
+            jobs.c.last_arrival_at,
+            jobs.c.due_at.label("next_look_at"),
+            jobs.c.failures,
+        )
+        (job,) = records(connection, details.where(jobs.c.id == job_id))
+        history = sa.select(events.c.at, events.c.kind, events.c.detail, events.c.actor)
+        purged = sa.select(*purged_series.c["series_uid", "images"]).where(
+            purged_series.c.job_id == job_id
+        )
         return job | {
             "series": _series(connection, job_id),
             "results": _results(connection, folder, job_id),
-            "events": _records(
+            "purged_series": records(connection, purged.order_by(purged_series.c.series_uid)),
+            "errands": errands.pending(connection, job_id),
+            "events": records(
                 connection, history.where(events.c.job_id == job_id).order_by(events.c.id)
             ),
         }
 
 
-def retry_job(database: Database, name: str) -> Record:
-    """Makes whatever the job still has to do due now, with a fresh count of tries."""
-    with database.write() as transaction:
-        connection, now = transaction.connection, transaction.now
-        job_id = _find(connection, name)
-        this_job = jobs.c.id == job_id
-        unfinished = jobs.c.state.in_([State.WAITING, State.FAILED, State.EXPIRED])
-        reopened = connection.execute(
-            jobs.update()
-            .where(this_job, unfinished)
-            .values(state=State.WAITING, reason="A retry was asked for.", failures=0)
-            .values(due_at=now, updated_at=now)
-        ).rowcount
-        hastened = connection.execute(
-            deliveries.update().where(deliveries.c.job_id == job_id, IS_PENDING).values(due_at=now)
-        ).rowcount
-        (job,) = _records(connection, _JOBS.where(this_job))
-        if not reopened and not hastened:
-            raise InputError(f"Job {job_id} is {job['state']}: there is nothing to retry")
-        transaction.record(job_id, "retried")
-        return job
+def retry_job(database: Database, name: str, actor: str | None = None) -> Record:
+    return _change_job(database, changes.RETRY, name, actor)
 
 
-def reprocess_job(database: Database, name: str) -> Record:
-    """Asks for a new revision of a result whose inputs have not changed, as with a new model."""
-    with database.write() as transaction:
-        connection, now = transaction.connection, transaction.now
-        job_id = _find(connection, name)
-        this_job = jobs.c.id == job_id
-        if not connection.scalar(sa.select(sa.exists().where(results.c.job_id == job_id))):
-            raise InputError(f"Job {job_id} has no result yet: use `dcenode queue retry`")
-        connection.execute(jobs.update().where(this_job).values(due_at=now, updated_at=now))
-        connection.execute(
-            jobs.update()
-            .where(this_job, jobs.c.lease.is_(None))
-            .values(state=State.WAITING, reason="A new revision was asked for.", failures=0)
-        )
-        transaction.record(job_id, REPROCESS)
-        return _records(connection, _JOBS.where(this_job))[0]
+def reprocess_job(database: Database, name: str, actor: str | None = None) -> Record:
+    return _change_job(database, changes.reprocess(purged_too=True), name, actor)
 
 
-def _find(connection: sa.Connection, name: str) -> int:
-    is_id = name.isdecimal() and len(name) < 10
-    named = jobs.c.id == int(name) if is_id else jobs.c.study_uid == name
-    job_id: int | None = connection.scalar(sa.select(jobs.c.id).where(named))
-    if job_id is None:
-        raise InputError(f"No job has the id or Study Instance UID {name!r}")
-    return job_id
+def _change_job(database: Database, change: Change, name: str, actor: str | None) -> Record:
+    choice = Choice(names=(name,))
+    outcome = change_jobs(database, change, find_jobs(database, choice), choice, actor)
+    if outcome.skipped:
+        raise InputError(outcome.skipped[0]["why"])
+    return outcome.changed[0]
 
 
 def _series(connection: sa.Connection, job_id: int) -> list[Record]:
@@ -117,19 +84,27 @@ def _series(connection: sa.Connection, job_id: int) -> list[Record]:
     last_received_at = sa.func.max(instances.c.received_at).label("last_received_at")
     query = (
         sa.select(*groups, sa.func.count().label("instances"), last_received_at)
-        .where(instances.c.job_id == job_id, _IS_CURRENT)
+        .add_columns(sa.func.min(instances.c.id).label("first"))
+        .where(instances.c.job_id == job_id, IS_CURRENT)
         .group_by(*groups)
-        .order_by(last_received_at)
+        .order_by(last_received_at, "first")
     )
-    return _records(connection, query)
+    found = records(connection, query)
+    for series in found:
+        summary = sa.select(instances.c.summary).where(instances.c.id == series.pop("first"))
+        header = json.loads(connection.scalar(summary) or "{}")
+        series |= {key: header.get(key) for key in ("series_number", "series_description")}
+    return found
 
 
 def _results(connection: sa.Connection, folder: DataFolder, job_id: int) -> list[Record]:
     revisions = sa.select(
         results.c.id, results.c.revision, results.c.created_at, results.c.findings
     )
-    found = _records(connection, revisions.where(results.c.job_id == job_id).order_by("revision"))
-    objects = sa.select(outputs.c.kind, outputs.c.uid, outputs.c.file).order_by(outputs.c.id)
+    found = records(connection, revisions.where(results.c.job_id == job_id).order_by("revision"))
+    objects = sa.select(
+        outputs.c.kind, outputs.c.uid, outputs.c.file, outputs.c.purged_at
+    ).order_by(outputs.c.id)
     progress = (
         sa.select(
             outputs.c.kind,
@@ -146,20 +121,9 @@ def _results(connection: sa.Connection, folder: DataFolder, job_id: int) -> list
         of_result = outputs.c.result_id == result.pop("id")
         result["objects"] = [
             one | {"file": str(folder.root.absolute() / one["file"])}
-            for one in _records(connection, objects.where(of_result))
+            for one in records(connection, objects.where(of_result))
         ]
         report = next(one for one in result["objects"] if one["kind"] == REPORT)
         result["report_uid"], result["report_file"] = report["uid"], report["file"]
-        result["deliveries"] = _records(connection, progress.where(of_result))
+        result["deliveries"] = records(connection, progress.where(of_result))
     return found
-
-
-def _records(connection: sa.Connection, query: sa.Executable) -> list[Record]:
-    """Rows as JSON can hold them."""
-    return [
-        {
-            str(key): value.isoformat(timespec="seconds") if isinstance(value, datetime) else value
-            for key, value in row.items()
-        }
-        for row in connection.execute(query).mappings()
-    ]
