@@ -1,12 +1,23 @@
 """`dcenode serve`"""
 
+import re
 from pathlib import Path
 
 import click
 
 from dcenode.node.config import defaults
+from dcenode.node.config.roles import Role
 
 _PATH = click.Path(path_type=Path)
+
+
+def _without_password(_context: click.Context, _option: object, url: str | None) -> str | None:
+    if url and re.search(r"://[^@]*:.*@|[?&]\w*password=", url):
+        raise click.BadParameter(
+            "other users can read a command line; give the password in the config file, "
+            "in DCENODE_DATABASE or in ~/.pgpass"
+        )
+    return url
 
 
 @click.command()
@@ -38,6 +49,19 @@ _PATH = click.Path(path_type=Path)
 @click.option(
     "--peer", "peers", multiple=True, metavar="AE@ADDRESS", help="Who may send; may be repeated."
 )
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    type=click.Choice([role.value for role in Role]),
+    help="What this process does; may be repeated.  [default: all three]",
+)
+@click.option(
+    "--database",
+    metavar="URL",
+    callback=_without_password,
+    help="postgresql://USER@HOST/NAME, for several hosts.  [default: SQLite in the data folder]",
+)
 def serve(config: Path | None, **options: object) -> None:
     """Run the DICOM node: receive studies, assess their lesions, send reports."""
     from dcenode.node.services.stopping import StopSignal
@@ -51,13 +75,15 @@ def serve(config: Path | None, **options: object) -> None:
 
     from dcenode.node.services.node import run_node
 
-    def announce(address: str) -> None:
-        destinations = ", ".join(settings.routes)
-        reports = f"go to {destinations}" if destinations else "are kept but not sent"
-        click.echo(
-            f"Listening on {address} as {settings.ae_title}. "
-            f"Data is in {settings.data.absolute()}. Reports {reports}."
-        )
+    def announce(address: str | None) -> None:
+        roles = " and ".join(role for role in Role if role in settings.roles)
+        ready = f"Listening on {address} as {settings.ae_title}" if address else f"Ready to {roles}"
+        line = f"{ready}. Data is in {settings.data.absolute()}."
+        if set(settings.roles) != {Role.RECEIVE}:
+            destinations = ", ".join(settings.routes)
+            reports = f"go to {destinations}" if destinations else "are kept but not sent"
+            line += f" Reports {reports}."
+        click.echo(line)
 
     configure_logs()
     run_node(settings, stop, announce)

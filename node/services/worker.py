@@ -1,7 +1,8 @@
 """The worker process: loads the model once, then runs jobs until told to stop.
 
-It reads the settings as one line of JSON. It answers with one line of JSON: null when it is
-ready, or else the reason why it cannot start.
+It reads its settings and its node's process id as one line of JSON. It answers with one line of
+JSON: null when it is ready, or else the reason why it cannot start. From then on it writes a byte
+about once a second between jobs, as a sign of life.
 """
 
 import ctypes
@@ -11,21 +12,25 @@ import signal
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING
+from contextlib import closing
+from typing import TYPE_CHECKING, TextIO
 
 import structlog
 
 from dcenode.models.errors import InputError
 from dcenode.node.config.logs import configure_logs, loggable
 from dcenode.node.config.settings import Settings
-from dcenode.node.services.stopping import StopSignal
-from dcenode.node.store.database import STORE_ERRORS, Database
+from dcenode.node.services.stopping import Stop, StopSignal
+from dcenode.node.services.waiting import Waiter
+from dcenode.node.store import leases
+from dcenode.node.store.backend import Bell
+from dcenode.node.store.database import STORE_ERRORS, open_database
 from dcenode.node.store.folder import DataFolder
 
 if TYPE_CHECKING:
     from dcenode.node.services.jobs import JobRunner
 
-_POLL_S = 0.05
+_SIGN_OF_LIFE_EVERY_S = 0.5
 _PAUSE_AFTER_STORE_ERROR_S = 2
 _PR_SET_PDEATHSIG = 1
 
@@ -40,23 +45,38 @@ def main() -> None:
     _die_with_parent()
     with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answer:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # libraries may print
+        order = json.loads(line)
         try:
-            runner = _load_runner(Settings.model_validate_json(line))
+            runner = _load_runner(Settings.model_validate(order["settings"]), order["process_id"])
         except (InputError, OSError) as error:
             print(json.dumps(str(error)), file=answer)
             return
-        print(json.dumps(None), file=answer)
-    while not stop.received:
-        try:
-            if not runner.run_next():
-                time.sleep(_POLL_S)
-        except STORE_ERRORS as error:
-            log.error("cannot update the queue", cause=loggable(error))
-            time.sleep(_PAUSE_AFTER_STORE_ERROR_S)
-    runner.database.close()
+        print(json.dumps(None), file=answer, flush=True)
+        with closing(runner.database):
+            _work(runner, stop, answer)
 
 
-def _load_runner(settings: Settings) -> "JobRunner":
+def _work(runner: "JobRunner", stop: Stop, supervisor: TextIO) -> None:
+    database, last_sign, was_cut_off = runner.database, 0.0, False
+    with closing(Waiter(database, Bell.ANY, stop)) as waiter:
+        while not stop.received:
+            if time.monotonic() > last_sign + _SIGN_OF_LIFE_EVERY_S:
+                print(file=supervisor, flush=True)
+                last_sign = time.monotonic()
+            try:
+                if was_cut_off:
+                    leases.give_back(database, runner.process_id, "The queue could not be updated.")
+                    was_cut_off = False
+                looked_at = database.clock()
+                if not runner.run_next():
+                    waiter.wait(leases.next_due_at(database, looked_at))
+            except STORE_ERRORS as error:
+                log.error("cannot update the queue", cause=loggable(error))
+                was_cut_off = True
+                stop.wait(_PAUSE_AFTER_STORE_ERROR_S)
+
+
+def _load_runner(settings: Settings, process_id: str) -> "JobRunner":
     """The slow imports come after the process is tied to its parent."""
     classifier = None
     if settings.model:
@@ -66,7 +86,10 @@ def _load_runner(settings: Settings) -> "JobRunner":
     from dcenode.node.services.jobs import JobRunner
 
     folder = DataFolder(settings.data)
-    return JobRunner(Database(folder.database), folder, settings, classifier)
+    database = open_database(folder, settings.database_url)
+    runner = JobRunner(database, folder, settings, classifier, process_id)
+    runner.warm_up()
+    return runner
 
 
 def _die_with_parent() -> None:

@@ -2,16 +2,20 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
+from dcenode.node.config.roles import Role
+from dcenode.node.store.backend import Bell
 from dcenode.node.store.database import Database, Transaction
-from dcenode.node.store.schema import DeliveryState, deliveries, outputs
+from dcenode.node.store.pauses import is_paused
+from dcenode.node.store.schema import DeliveryState, deliveries, events, outputs
 
 Routes = Mapping[str, Collection[str]]  # the kinds of object that each destination gets
 
 _BATCH_SIZE = 20
+_UNSENT = "unsent"  # a kind of event
 IS_PENDING = deliveries.c.state == DeliveryState.PENDING
 
 
@@ -24,6 +28,8 @@ class Delivery:
     failures: int
     problem: str | None
     kind: str
+    uid: str
+    due_at: datetime
 
 
 _DELIVERIES = sa.select(
@@ -34,12 +40,31 @@ _DELIVERIES = sa.select(
     deliveries.c.failures,
     deliveries.c.problem,
     outputs.c.kind,
+    outputs.c.uid,
+    deliveries.c.due_at,
 ).join_from(deliveries, outputs)
+_TO = sa.bindparam("to", type_=sa.Text)
+_MAY_LEAVE = (deliveries.c.destination == _TO) & ~is_paused(Role.DELIVER, _TO)
 _DUE = (
-    _DELIVERIES.where(deliveries.c.destination == sa.bindparam("to"))
-    .where(deliveries.c.due_at <= sa.bindparam("now"))
+    _DELIVERIES.where(_MAY_LEAVE, deliveries.c.due_at <= sa.bindparam("now"))
     .order_by(deliveries.c.due_at, deliveries.c.id)
     .limit(_BATCH_SIZE)
+)
+_NEXT_DUE_AT = (
+    sa.select(deliveries.c.due_at)
+    .where(deliveries.c.destination == _TO, deliveries.c.due_at > sa.bindparam("after"))
+    .order_by(deliveries.c.due_at)
+    .limit(1)
+)
+# Whatever an operator does to a delivery changes its due time, and a courier must not undo it.
+_IS_AS_READ = (deliveries.c.id == sa.bindparam("delivery")) & (
+    deliveries.c.due_at == sa.bindparam("was_due_at")
+)
+_IS_STILL_OWED = sa.select(sa.exists().where(_IS_AS_READ, _MAY_LEAVE))
+_UPDATE = deliveries.update().where(_IS_AS_READ)
+# Unlike the state, the due time has an index.
+_IS_OWED = deliveries.c.due_at.between(
+    datetime.fromtimestamp(0, UTC), datetime.max.replace(tzinfo=UTC)
 )
 
 
@@ -57,6 +82,7 @@ def add(transaction: Transaction, job_id: int, output_id: int, destinations: Seq
     )
     for destination in destinations:
         transaction.connection.execute(new.values(destination=destination))
+        transaction.bells.add(Bell.HISTORY)
 
 
 def due(database: Database, destination: str) -> list[Delivery]:
@@ -66,72 +92,74 @@ def due(database: Database, destination: str) -> list[Delivery]:
         return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.id)
 
 
-def pending(database: Database, destination: str) -> list[Delivery]:
-    query = _DELIVERIES.where(deliveries.c.destination == destination, IS_PENDING)
+def pending(
+    database: Database, destination: str, among: Collection[int] | None = None
+) -> list[Delivery]:
+    """Whether or not they are due, but none while paused."""
+    query = _DELIVERIES.where(_MAY_LEAVE, IS_PENDING).order_by(deliveries.c.id)
+    if among is not None:
+        query = query.where(deliveries.c.id.in_(among))
     with database.read() as connection:
-        return [Delivery(*row) for row in connection.execute(query)]
+        return [Delivery(*row) for row in connection.execute(query, {"to": destination})]
+
+
+def next_due_at(database: Database, destination: str, after: datetime) -> datetime | None:
+    with database.read() as connection:
+        due_at: datetime | None = connection.scalar(
+            _NEXT_DUE_AT, {"to": destination, "after": after}
+        )
+        return due_at
+
+
+def is_still_owed(database: Database, delivery: Delivery) -> bool:
+    with database.read() as connection:
+        keys = _keys(delivery) | {"to": delivery.destination}
+        return bool(connection.scalar(_IS_STILL_OWED, keys))
 
 
 def mark_sent(database: Database, delivery: Delivery) -> None:
+    """The history shows it even if it was cancelled on its way."""
     with database.write() as transaction:
         sent = {"state": DeliveryState.SENT, "sent_at": transaction.now}
-        _update(transaction, delivery.id, due_at=None, problem=None, **sent)
-        transaction.record(
-            delivery.job_id, "sent", f"The {delivery.kind}, to {delivery.destination}"
-        )
+        values = sent | {"due_at": None, "problem": None}
+        transaction.connection.execute(_UPDATE, _keys(delivery) | values)
+        detail = f"The {delivery.kind}, to {delivery.destination}: {delivery.uid}"
+        transaction.record(delivery.job_id, "sent", detail, actor=delivery.destination)
 
 
 def postpone(
-    database: Database, failed: Sequence[Delivery], problem: str, delay: timedelta
+    transaction: Transaction, failed: Sequence[Delivery], problem: str, delay: timedelta
 ) -> None:
+    """Takes deliveries to one destination."""
+    later = _UPDATE.values(
+        failures=deliveries.c.failures + 1, problem=problem, due_at=transaction.now + delay
+    )
+    transaction.connection.execute(later, list(map(_keys, failed)))
+    # A weekend's outage is a line of each job's history for each cause, however they alternate.
+    detail = f"{failed[0].destination}: {problem}"
+    is_told = sa.exists().where(events.c.kind == _UNSENT, events.c.detail == detail)
+    fresh = {one.job_id for one in failed if one.problem is None}
+    for job_id in sorted({one.job_id for one in failed if one.problem != problem}):
+        told = sa.select(is_told.where(events.c.job_id == job_id))
+        if job_id in fresh or not transaction.connection.scalar(told):
+            transaction.record(job_id, _UNSENT, detail)
+
+
+def explain_wait(transaction: Transaction, destination: str, problem: str) -> None:
+    """Gives a reason to the deliveries that wait behind those that were tried, once each."""
+    untold = deliveries.update().where(
+        deliveries.c.destination == destination, _IS_OWED, deliveries.c.problem.is_(None)
+    )
+    told = untold.values(problem=problem).returning(deliveries.c.job_id)
+    for job_id in sorted(set(transaction.connection.scalars(told))):
+        transaction.record(job_id, _UNSENT, f"{destination}: {problem}")
+
+
+def hasten(database: Database, destination: str) -> None:
     with database.write() as transaction:
-        transaction.connection.execute(
-            deliveries.update()
-            .where(deliveries.c.id == sa.bindparam("delivery"))
-            .values(failures=deliveries.c.failures + 1, problem=problem)
-            .values(due_at=transaction.now + delay),
-            [{"delivery": delivery.id} for delivery in failed],
-        )
-        # A weekend's outage is one line of each job's history.
-        for job_id, to in {
-            (one.job_id, one.destination) for one in failed if one.problem != problem
-        }:
-            transaction.record(job_id, "unsent", f"{to}: {problem}")
+        owed = deliveries.update().where(deliveries.c.destination == destination, _IS_OWED)
+        transaction.connection.execute(owed.values(due_at=transaction.now))
 
 
-def resume(database: Database, routes: Routes) -> None:
-    """At start-up everything is due, and follows the corrected address or kinds of its route."""
-    with database.write() as transaction:
-        connection = transaction.connection
-        connection.execute(deliveries.update().where(IS_PENDING).values(due_at=transaction.now))
-        stranded = (
-            sa.select(deliveries, outputs.c.kind)
-            .join_from(deliveries, outputs)
-            .where(IS_PENDING, deliveries.c.destination.not_in(routes))
-        )
-        unwanted = sa.or_(
-            sa.false(),
-            *(
-                (deliveries.c.destination == destination)
-                & deliveries.c.output_id.in_(
-                    sa.select(outputs.c.id).where(outputs.c.kind.not_in(kinds))
-                )
-                for destination, kinds in routes.items()
-            ),
-        )
-        connection.execute(deliveries.delete().where(IS_PENDING, unwanted))
-        for row in connection.execute(stranded.order_by(deliveries.c.id)).all():
-            same_output = deliveries.c.output_id == row.output_id
-            served = set(connection.scalars(sa.select(deliveries.c.destination).where(same_output)))
-            if new := [one for one in takers(routes, row.kind) if one not in served]:
-                add(transaction, row.job_id, row.output_id, new)
-                connection.execute(deliveries.delete().where(deliveries.c.id == row.id))
-                detail = f"From {row.destination} to {', '.join(new)}"
-                transaction.record(row.job_id, "redirected", detail)
-            else:
-                _update(transaction, row.id, problem="it is no longer in the settings")
-
-
-def _update(transaction: Transaction, delivery_id: int, **values: object) -> None:
-    update = deliveries.update().where(deliveries.c.id == delivery_id)
-    transaction.connection.execute(update.values(**values))
+def _keys(delivery: Delivery) -> dict[str, object]:
+    return {"delivery": delivery.id, "was_due_at": delivery.due_at}

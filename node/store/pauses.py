@@ -5,5 +5,5 @@ import sqlalchemy as sa
 from dcenode.node.store.schema import pauses
 
 
-def is_paused(*names: str) -> sa.Exists:
-    return sa.exists().where(pauses.c.name.in_(names))
+def is_paused(*names: str | sa.BindParameter[str]) -> sa.Exists:
+    return sa.exists().where(sa.or_(*(pauses.c.name == name for name in names)))

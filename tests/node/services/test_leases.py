@@ -3,7 +3,9 @@ from datetime import timedelta
 import pytest
 
 from dcenode.models.errors import InputError
-from dcenode.node.store import admin, leases, outbox, results
+from dcenode.node.config.roles import Role
+from dcenode.node.store import admin, leases, outbox, processes, results, silence
+from dcenode.node.store.schema import feeds, pauses
 
 MINUTE = timedelta(minutes=1)
 RESULT = results.NewResult(1, "fingerprint", {}, [results.NewOutput("report", "1.2.3", b"report")])
@@ -22,7 +24,7 @@ def test_a_leased_job_is_given_to_no_one_else(parts, study, lease):
 
 
 def test_a_late_worker_cannot_finish_a_job_that_was_taken_back(parts, lease):
-    leases.take_back_all(parts.database)
+    leases.give_back(parts.database, "")
     assert leases.claim(parts.database, MINUTE)
     with pytest.raises(leases.LeaseLostError):
         results.finish(parts.database, parts.folder, lease, RESULT, {"A@host:1": ["report"]})
@@ -56,10 +58,10 @@ def test_objects_that_arrive_during_a_run_get_another_look(parts, study, lease):
     assert leases.claim(parts.database, MINUTE).job_id == lease.job_id
 
 
-def test_a_restart_runs_an_interrupted_job_again_at_no_cost_in_tries(parts, study):
+def test_a_job_that_a_stop_interrupts_runs_again_at_no_cost_in_tries(parts, study):
     parts.send(*study().paths)
     assert leases.start(parts.database, leases.claim(parts.database, MINUTE))
-    leases.resume(parts.database)
+    leases.give_back(parts.database, "")
     assert parts.job()["failures"] == 0
     assert parts.work()["state"] == "done"
 
@@ -82,3 +84,75 @@ def test_a_study_that_raises_fails_after_three_tries_and_can_be_retried(parts, s
     assert parts.work()["state"] == "done"
     with pytest.raises(InputError, match="Job 1 is done: there is nothing to retry"):
         admin.retry_job(parts.database, "1")
+
+
+def living(parts, *roles, minutes=0.5):
+    process = processes.Process(roles)
+    processes.show_life(parts.database, process, minutes * MINUTE)
+    return process.id
+
+
+def pause(parts, name):
+    with parts.database.write() as transaction:
+        row = {"name": name, "since": transaction.now, "actor": "operator"}
+        transaction.connection.execute(pauses.insert(), row)
+
+
+def test_only_the_leases_of_the_dead_and_the_long_overdue_are_abandoned(parts, study):
+    for seed in (1, 2):
+        parts.send(*study(seed).roi_paths)
+    brief, lasting = living(parts, Role.WORK), living(parts, Role.WORK, minutes=60)
+    first, second = (leases.claim(parts.database, MINUTE, one) for one in (brief, lasting))
+    leases.give_back(parts.database, "another process")
+    leases.resume(parts.database, was_heard=True)
+    assert leases.abandoned(parts.database) == [] and leases.start(parts.database, first)
+    parts.clock.advance(seconds=90)
+    assert leases.abandoned(parts.database) == [first]
+    parts.clock.advance(seconds=31)
+    assert set(leases.abandoned(parts.database)) == {first, second}
+
+
+def test_the_long_dead_are_forgotten_and_a_duty_passes_on(parts):
+    first, second = living(parts, Role.DELIVER), living(parts, Role.DELIVER, minutes=120)
+    assert [processes.has_duty(parts.database, one, "duty") for one in (first, second)] == [1, 0]
+    parts.clock.advance(minutes=61)
+    assert [processes.has_duty(parts.database, one, "duty") for one in (second, first)] == [1, 0]
+    processes.forget_dead(parts.database, has_ended=lambda _: False)
+    with parts.database.read() as connection:
+        remaining = {row.id for row in connection.execute(processes.processes.select())}
+    assert second in remaining and first not in remaining
+
+
+def test_no_job_is_claimed_while_work_is_paused(parts, study):
+    parts.send(*study().roi_paths)
+    pause(parts, Role.WORK)
+    assert leases.claim(parts.database, MINUTE) is None
+    with parts.database.write() as transaction:
+        transaction.connection.execute(pauses.delete())
+    assert leases.claim(parts.database, MINUTE)
+
+
+@pytest.mark.parametrize(("minutes", "is_claimed"), [(60, True), (1, False)])
+def test_a_dead_receivers_feed_never_lapses(parts, study, minutes, is_claimed):
+    parts.send(*study().roi_paths)
+    feed = {"job_id": 1, "association": "a", "process": living(parts, minutes=minutes)}
+    with parts.database.write() as transaction:
+        transaction.connection.execute(feeds.insert(), feed | {"last_object_at": transaction.now})
+    parts.clock.advance(minutes=11)
+    assert bool(leases.claim(parts.database, MINUTE)) == is_claimed
+
+
+@pytest.mark.parametrize("receiver", ["listening", "paused", "dead"])
+def test_silence_counts_only_while_a_receiver_listens(parts, study, receiver):
+    parts.send(study().image_paths[0])
+    sent_at = parts.clock.now
+    with parts.database.write() as transaction:
+        transaction.connection.execute(processes.processes.delete())
+    living(parts, Role.RECEIVE, minutes=0.5 if receiver == "dead" else 60)
+    living(parts, Role.WORK, minutes=60)
+    if receiver == "paused":
+        pause(parts, Role.RECEIVE)
+    parts.clock.advance(seconds=40)
+    silence.discount(parts.database, settle=MINUTE)
+    quiet_since = leases.claim(parts.database, MINUTE).images_quiet_since
+    assert quiet_since == (sent_at if receiver == "listening" else parts.clock.now)
