@@ -120,6 +120,52 @@ class Node:
         return self._lab.wait_for(while_alive)
 
 
+class Member(Node):
+    """One role's process in a Cluster. It starts without waiting, and can be started again."""
+
+    def __init__(self, cluster, role, options):
+        self._lab, self._cluster, self.data = cluster.lab, cluster, cluster.folder.root
+        self.port = self._lab.pacs().port  # reserved, so that a restart finds it free
+        dcenode = Path(sys.executable).with_name("dcenode")
+        common = ["--data", self.data, "--port", self.port, "--role", role]
+        self._command = [str(one) for one in (dcenode, "serve", *common, *options)]
+        self.port = str(self.port)
+        self.start()
+
+    def start(self):
+        self._output = self._lab.new_path("log")
+        with self._output.open("w") as output:
+            self.process = subprocess.Popen(
+                self._command, stdout=output, stderr=output, env=self._cluster.environment
+            )
+        self._lab.cleanup.callback(end, self.process)
+
+    def ready(self):
+        self.logged("Listening on|Ready to")
+        return self
+
+    def job(self, name=1):
+        return admin.describe_job(self._cluster.database, self._cluster.folder, str(name))
+
+
+class Cluster:
+    """Processes that share a data folder, and SQLite in it or the PostgreSQL at a URL."""
+
+    def __init__(self, lab, url, variables):
+        self.lab, self.folder = lab, DataFolder(lab.new_path("data"))
+        self.folder.root.mkdir(0o700)
+        self.database = lab.cleanup.enter_context(closing(Database(url or self.folder.database)))
+        self.environment = os.environ | {"OMP_NUM_THREADS": "1"} | variables
+        self.environment |= {"DCENODE_DATABASE": url} if url else {}
+
+    def start(self, role, *options):
+        return Member(self, role, options)
+
+    def rows(self, query):
+        with self.database.read() as connection:
+            return connection.execute(query).all()
+
+
 class Lab:
     def __init__(self, root, cleanup, tool, wait_for):
         self._root, self._numbers = root, count()
@@ -133,6 +179,18 @@ class Lab:
 
     def serve(self, *options, data=None, wrapper=()):
         return Node(self, options, data or self.new_path("data"), wrapper)
+
+    def cluster(self, url=None, **variables):
+        return Cluster(self, url, variables)
+
+    def copy_of(self, study, number):
+        """The files of the same study under other UIDs, far sooner than a new one is drawn."""
+        folder = self.new_path("study")
+        folder.mkdir()
+        for index, path in enumerate(study.paths):
+            renamed = re.sub(rb"(2\.25\.\d{20})\d{5}", b"\\g<1>%05d" % number, path.read_bytes())
+            (folder / f"{index:03}.dcm").write_bytes(renamed)
+        return sorted(folder.iterdir())
 
     def study(self, seed=1, **layout):
         return write_study(make_patient(seed, FEW_SLICES), self.new_path("study"), Layout(**layout))
