@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from dcenode.models.crop import Affine
 from dcenode.node.dicom.attributes import Attributes
 
+# As in `models.crop`, which would bring SciPy into every process that reads a header.
+Affine = NDArray[np.float64]
 Points = NDArray[np.float64]  # x, y and z in the last axis
 
 _SAME_PIXELS = 0.1

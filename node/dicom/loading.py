@@ -81,6 +81,8 @@ def load_matched(survey: Survey) -> dict[Matched, LoadedLesion | Refusal]:
             outcomes[match] = _load(match, crops)
         except UnreadableFileError as error:
             outcomes[match] = _unreadable(match.stack, error)
+        except limits.TooLargeError as error:
+            outcomes[match] = limits.too_large(str(error))
     return outcomes
 
 
@@ -91,6 +93,8 @@ def find_pre_contrast(stack: Stack) -> int | Refusal:
         return pre_contrast_phase(_sample_scene(stack, skip=range(0)), None, stack.times_s)
     except UnreadableFileError as error:
         return _unreadable(stack, error)
+    except limits.TooLargeError as error:
+        return Refusal(Code.ROI_TOO_LARGE, f"It is too large: {error}.")
 
 
 def load_unchecked(match: Matched) -> LoadedLesion:
@@ -173,16 +177,12 @@ def _read_scene(
 ) -> Scene:
     """`also` sees each frame, which is then decoded only once."""
     plane, block = stack.grid.first, block_shape(stack.grid.first)
-    frames, blocks = (
-        len(stack.phases) * len(slices),
-        plane.rows // block[0] * (plane.columns // block[1]),
-    )
-    if (
-        frames * plane.rows * plane.columns > limits.MAX_DECODED_PIXELS
-        or frames * blocks > limits.MAX_SCENE_BLOCKS
-    ):
-        problem = f"is one of {frames:,} of {plane.columns} x {plane.rows} pixels, too many to read"
-        raise UnreadableFileError(stack.first.instance.path, problem)
+    frames = len(stack.phases) * len(slices)
+    blocks = (plane.rows // block[0]) * (plane.columns // block[1])
+    pixels = frames * plane.rows * plane.columns
+    if pixels > limits.MAX_DECODED_PIXELS or frames * blocks > limits.MAX_SCENE_BLOCKS:
+        cause = f"it needs {frames:,} images of {plane.columns} x {plane.rows} pixels to be read"
+        raise limits.TooLargeError(cause)
     scene = np.empty((len(stack.phases), len(slices), blocks), np.float32)
     for phase, index, stored in read_stored(stack, slices):
         source = stack.phases[phase][index]

@@ -36,7 +36,7 @@ def plain_pixels(path: Path) -> NDArray[Any] | None:
         samples, rows, columns, allocated, stored, signed = (
             struct.unpack("<H", values[tag])[0] for tag in _FORMAT
         )
-        is_grey = samples == 1 and values[_PHOTOMETRIC][:10] == b"MONOCHROME"
+        is_grey = samples == 1 and bytes(values[_PHOTOMETRIC]).startswith(b"MONOCHROME")
         pixel_data = values[_PIXEL_DATA]
     except (KeyError, OSError, struct.error):
         return None
@@ -49,13 +49,13 @@ def plain_pixels(path: Path) -> NDArray[Any] | None:
         return pixels
     # The unused bits may hold anything, such as an overlay.
     unused = allocated - stored
-    return pixels << unused >> unused if signed else pixels & (2**stored - 1)
+    return np.asarray(pixels << unused >> unused if signed else pixels & (2**stored - 1))
 
 
 def _top_level(content: memoryview) -> dict[tuple[int, int], memoryview]:
     """The values of the groups that matter here; none if the encoding is not the expected one."""
     values: dict[tuple[int, int], memoryview] = {}
-    if content[_META_START - 4 : _META_START] != b"DICM":
+    if bytes(content[_META_START - 4 : _META_START]) != b"DICM":
         return values
     position, depth, in_meta, is_explicit = _META_START, 0, True, True
     while True:

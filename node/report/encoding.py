@@ -33,7 +33,7 @@ def as_dataset(item: Item, codec: str) -> Dataset:
 
 
 def _encoded(item: Item, codec: str) -> bytes:
-    parts = []
+    parts: list[bytes] = []
     for keyword in sorted(item, key=keyword_dict.__getitem__):
         tag, vr = _element(keyword)
         value = _value(item[keyword], vr, codec)

@@ -1,5 +1,7 @@
 """One page for each lesion, assessed or not, for the many archives that show no SR."""
 
+from itertools import chain, islice
+
 from matplotlib.figure import Figure
 
 from dcenode.node.dicom.instance import PRODUCT
@@ -8,22 +10,28 @@ from dcenode.node.dicom.reasons import Code, NotAssessed, counted
 from dcenode.node.report import number_panels, wording
 from dcenode.node.report.image_panels import draw_images
 from dcenode.node.report.maker import RELEASE
-from dcenode.node.report.page import BACKGROUND, MUTED, NOTICE, WIDTH, Page
+from dcenode.node.report.page import ALERT, BACKGROUND, MUTED, NOTICE, WIDTH, Page
 from dcenode.node.report.result import LesionResult, StudyResult
 
+MOST_PICTURES = 30  # of each kind; a page takes 5 MB, and a small file can list 500 ROIs
 _LEFT, _RIGHT = 20, WIDTH - 20
 
 
 def draw_key_images(result: StudyResult, revision: int) -> list[Figure]:
     """Call it, and render the figures, within `page_style`."""
-    pages = [
-        *((_lesion_page(*lesion, result), lesion[0].name) for lesion in result.located),
-        *((_not_assessed_page(entry), entry.name) for entry in result.not_assessed),
-    ]
+    every_page = chain(
+        ((_lesion_page(*lesion, result), lesion[0].name) for lesion in result.located),
+        ((_not_assessed_page(entry), entry.name) for entry in result.not_assessed),
+    )
+    pages = list(islice(every_page, MOST_PICTURES))
+    undrawn = len(result.located) + len(result.not_assessed) - len(pages)
     for number, (page, name) in enumerate(pages, 1):
         page.text(_LEFT, 20, f"{number} of {len(pages)}", 20, MUTED)
         page.heading(_LEFT + 150, 18, name, width=840)
         _draw_footer(page, result, revision)
+        if undrawn:
+            words = f"NOT DRAWN: {counted(undrawn, 'more ROI')}; see the report"
+            page.text(_RIGHT, 946, words, 13, ALERT, bold=True, align="right")
     return [page.figure for page, _ in pages]
 
 

@@ -10,7 +10,7 @@ from dcenode.node.dicom.instance import PRODUCT
 from dcenode.node.report.captures import encapsulated_pdf, secondary_captures
 from dcenode.node.report.filing import read_filing
 from dcenode.node.report.header import clean_header, restore_identifiers
-from dcenode.node.report.key_images import draw_key_images
+from dcenode.node.report.key_images import MOST_PICTURES, draw_key_images
 from dcenode.node.report.overlay import kinetic_overlay
 from dcenode.node.report.page import page_style
 from dcenode.node.report.result import StudyResult
@@ -51,7 +51,7 @@ def build_pictures(
             if "pdf" in kinds:
                 document = encapsulated_pdf(figures, result, header, revision)
                 objects.append(ResultObject("pdf", document))
-    for number, (lesion, source) in enumerate(result.located, 1):
+    for number, (lesion, source) in enumerate(result.located[:MOST_PICTURES], 1):
         placeable = lesion.kinetics.shares and source.stack.first.instance.frame_uids
         if "kinetic-map" in kinds and placeable:
             title = f"{PRODUCT} kinetic map of lesion {number}, revision {revision}"

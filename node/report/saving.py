@@ -35,5 +35,5 @@ def save_result(
         dataset.save_as(files[-1], enforce_file_format=True)
         if kind == "key-image":
             files.append(files[-1].with_suffix(".png"))
-            imsave(files[-1], dataset.pixel_array)
+            imsave(files[-1], dataset.pixel_array, pil_kwargs={"compress_level": 1})
     return files

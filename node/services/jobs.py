@@ -1,5 +1,6 @@
 """Takes a due job, and either says why it waits or makes its report."""
 
+import gc
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
@@ -42,6 +43,9 @@ class JobRunner:
     def warm_up(self) -> None:
         """Pays now for what the first study would otherwise wait for."""
         rehearse(self.classifier)
+        # A full collection would walk all that torch has imported, in the middle of some job.
+        gc.collect()
+        gc.freeze()
 
     def run_next(self) -> bool:
         """Whether a job was due."""

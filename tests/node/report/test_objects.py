@@ -238,3 +238,16 @@ def test_a_lesion_keeps_its_tracking_uid_when_it_is_drawn_again(survey, tmp_path
         False,
         True,
     ]
+
+
+def test_hundreds_of_rois_get_few_pages_that_say_so(write, edit, page_texts, monkeypatch):
+    def add_empty_rois(structures):
+        for number in range(10, 400):
+            structures.StructureSetROISequence.append(pydicom.Dataset())
+            structures.StructureSetROISequence[-1].ROINumber = number
+
+    monkeypatch.setattr("dcenode.node.report.key_images.MOST_PICTURES", 3)
+    study = write(roi_format="rtstruct")
+    edit(study.roi_paths, add_empty_rois)
+
+    assert ["NOT DRAWN: 389 more ROIs" in page for page in page_texts(study.folder)] == [True] * 3

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 from pydicom import dcmread
 
 from dcenode.node.config.outputs import OBJECT_KINDS
-from dcenode.node.store import admin
+from dcenode.node.store import admin, results
 
 
 def assert_revises(revision, predecessor):
@@ -101,3 +103,22 @@ def test_the_nodes_own_results_routed_back_change_nothing(parts, study):
     assert after["instances"] == before["instances"] + len(OBJECT_KINDS)
     assert (after["state"], after["next_look_at"]) == (before["state"], None)
     assert after["events"] == before["events"]
+
+
+def test_a_revision_is_made_when_the_last_reports_file_is_gone(parts, study):
+    parts.send(*study(roi_format="rtstruct").paths)
+    Path(parts.work()["results"][0]["report_file"]).unlink()
+    parts.send(*study(roi_format="rtstruct", roi_revision=1).roi_paths)
+    revision = dcmread(parts.work()["results"][1]["report_file"])
+
+    assert revision.InstanceNumber == 2
+    assert "PredecessorDocumentsSequence" not in revision
+
+
+def test_a_fingerprint_that_an_earlier_release_stored_still_matches(parts, study):
+    parts.send(*study().paths)
+    parts.work()
+
+    assert results.newest_first(parts.database, 1)[0].fingerprint == (
+        "1a1e3fd885ef952a5e90e469829a1c6b0777f86af283ddcdb59d514415378c54/0+0"
+    )
