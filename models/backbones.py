@@ -1,4 +1,7 @@
-"""Image networks without their last layer: AlexNet, or any timm model."""
+"""Image networks without their last layer: AlexNet, or any timm model.
+
+`architectures` is imported late, so that reading a model's card need not wait for it.
+"""
 
 import pickle
 from collections.abc import Mapping
@@ -8,9 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import timm
 import torch
-import torchvision
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from torch import nn
@@ -20,7 +21,6 @@ from dcenode.models.errors import InputError
 from dcenode.models.frozen import FrozenNetwork
 from dcenode.models.methods.base import Arrays
 
-ALEXNET = "alexnet"
 _USUAL_INPUT_PX = 224
 _LOAD_ERRORS = (
     AttributeError,
@@ -68,11 +68,9 @@ class Backbone:
 
     def build(self) -> tuple[nn.Module, int]:
         """The network, with no download, and how many features it gives."""
-        if self.name == ALEXNET:
-            network, width = _without_last_layer(torchvision.models.alexnet()), 4096
-        else:
-            network = _timm_network(self.name, self.input_px)
-            width = getattr(network, "head_hidden_size", None) or network.num_features
+        from dcenode.models.architectures import untrained_network
+
+        network, width = untrained_network(self.name, self.input_px)
         if self.weights:
             load_arrays(network, self.weights)
         return network, width
@@ -93,14 +91,11 @@ class Backbone:
 
 def architecture(name: str, input_px: int | None = None) -> Backbone:
     """A backbone with no weights, for training from scratch."""
-    if name == ALEXNET:
-        config = torchvision.models.AlexNet_Weights.IMAGENET1K_V1.transforms()
-        own_px = _USUAL_INPUT_PX
-    else:
-        config = _timm_config(name)
-        own_px = config.input_size[-1]
+    from dcenode.models.architectures import published_input
+
+    own_px, mean, std = published_input(name)
     size_px = input_px or min(own_px, _USUAL_INPUT_PX)
-    backbone = Backbone(name, size_px, tuple(config.mean), tuple(config.std))
+    backbone = Backbone(name, size_px, mean, std)
     if size_px != own_px:
         try:
             with torch.no_grad():
@@ -114,9 +109,11 @@ def architecture(name: str, input_px: int | None = None) -> Backbone:
 
 def pretrained(name: str, input_px: int | None = None, file: Path | None = None) -> Backbone:
     """A backbone with its published weights, downloaded unless `file` holds them."""
+    from dcenode.models.architectures import pretrained_network
+
     backbone = architecture(name, input_px)
     try:
-        network = _pretrained_alexnet(file) if name == ALEXNET else _pretrained_timm(backbone, file)
+        network = pretrained_network(name, backbone.input_px, file)
     except _LOAD_ERRORS as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         if file:
@@ -134,50 +131,3 @@ def arrays_of(network: nn.Module) -> Arrays:
 
 def load_arrays(network: nn.Module, arrays: Arrays) -> None:
     network.load_state_dict({key: torch.tensor(array) for key, array in arrays.items()})
-
-
-def _pretrained_alexnet(file: Path | None) -> nn.Module:
-    if file is None:
-        network = torchvision.models.alexnet(weights="IMAGENET1K_V1")
-    else:
-        network = torchvision.models.alexnet()
-        network.load_state_dict(timm.models.load_state_dict(str(file)))
-    return _without_last_layer(network)
-
-
-def _pretrained_timm(backbone: Backbone, file: Path | None) -> nn.Module:
-    overlay = {"file": str(file), "custom_load": False} if file else None
-    network: nn.Module = _timm_network(
-        backbone.name, backbone.input_px, pretrained=True, pretrained_cfg_overlay=overlay
-    )
-    if file:
-        # timm leaves whatever the file lacks at its random start, and says nothing.
-        given = timm.models.load_state_dict(str(file))
-        if missing := [key for key, _ in network.named_parameters() if key not in given]:
-            raise ValueError(f"it lacks {missing[0]}")
-    return network
-
-
-def _without_last_layer(alexnet: Any) -> nn.Module:
-    """Ends at fc7, after its ReLU."""
-    alexnet.classifier = alexnet.classifier[:-1]
-    network: nn.Module = alexnet
-    return network
-
-
-def _timm_config(name: str) -> Any:
-    # Only names in timm's registry: `hf-hub:` names would make a loaded model reach the network.
-    problem = f"{name!r} is no backbone: use alexnet or a timm name such as resnet18.a1_in1k"
-    try:
-        config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
-    except RuntimeError as error:
-        raise InputError(problem) from error
-    if config is None:
-        raise InputError(problem)
-    return config
-
-
-def _timm_network(name: str, input_px: int, **options: Any) -> Any:
-    if _timm_config(name).fixed_input_size:
-        options["img_size"] = input_px
-    return timm.create_model(name, num_classes=0, **options)

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from torch import nn
 
 from dcenode.models.batch_size import BatchSize, NoRoomError
-from dcenode.models.packing import pack
 
 AsInput = Callable[[NDArray[Any], torch.device], torch.Tensor]
 
@@ -51,6 +50,8 @@ class FrozenNetwork:
             return torch.cat(outputs).cpu().numpy()
 
         if self._needs_packing:
+            from dcenode.models.packing import pack  # late, as `architectures` is
+
             pack(self._network)
             self._needs_packing = False
         # TF32 would make a GPU's scores differ from those of the CPU that serves the model.

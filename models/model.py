@@ -1,6 +1,7 @@
 """A trained method, ready to answer for one lesion."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -23,10 +24,11 @@ class Model:
     guard: Guard
     trained_on: TrainedOn
     sha256: str = ""  # of the file that it was loaded from
-    _scorer: Scorer = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_scorer", self.method.scorer(self.state))
+    @cached_property
+    def scorer(self) -> Scorer:
+        """Builds the method's network, if it has one."""
+        return self.method.scorer(self.state)
 
     @property
     def identity(self) -> ModelIdentity:
@@ -47,7 +49,7 @@ class Model:
             return Withheld(str(error))
         if objection := self.guard.objection(lesion, traits_seen_by(self.method, lesion)):
             return Withheld(objection)
-        margins = self.decision.margins(self._scorer(rows), SliceLayout.of([areas]))
+        margins = self.decision.margins(self.scorer(rows), SliceLayout.of([areas]))
         probability = float(self.decision.probabilities(margins)[0])
         if np.isnan(probability):
             return Withheld("the model's score for this lesion is not a number")

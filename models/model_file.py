@@ -43,8 +43,12 @@ def save_model(model: Model, path: Path) -> None:
     write_whole(path, save(arrays, metadata={_CARD_KEY: json.dumps(card)}))
 
 
-def load_model(path: Path, methods: Iterable[type[Method]] = ()) -> Model:
-    """`methods` adds classes of the caller's own to those that are installed."""
+def load_model(path: Path, methods: Iterable[type[Method]] = (), *, ready: bool = True) -> Model:
+    """`methods` adds classes of the caller's own to those that are installed.
+
+    Unless `ready` is false its network is built now, so that a node meets unfit weights when it
+    starts, not on its first study.
+    """
     card, arrays = _read(path)
     own = {kind.name: kind for kind in methods}
     try:
@@ -60,7 +64,10 @@ def load_model(path: Path, methods: Iterable[type[Method]] = ()) -> Model:
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         trained_on = TypeAdapter(TrainedOn).validate_python(card["trained_on"])
-        return Model(method, group_of(arrays, "state"), decision, guard, trained_on, sha256)
+        model = Model(method, group_of(arrays, "state"), decision, guard, trained_on, sha256)
+        if ready:
+            _ = model.scorer
+        return model
     except (InputError, KeyError, TypeError, ValueError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"the model file {path} cannot be used: {cause}") from error

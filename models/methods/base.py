@@ -54,6 +54,8 @@ class Method(ABC):
     # Evaluation tables call a lesion malignant from score 0.5 up, as the paper does. Without a
     # cut of its own, a method is tabled at its threshold for the stated sensitivity.
     has_own_cut: ClassVar[bool] = True
+    # If so, its folds run in threads, which start at once: its fit must release the GIL.
+    fits_in_threads: ClassVar[bool] = False
 
     @abstractmethod
     def describe(self, lesion: Lesion) -> Rows:

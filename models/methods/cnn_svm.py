@@ -14,6 +14,7 @@ from dcenode.models.methods.svm import SharedKernel, fit_svm, kernel, svm_scores
 class CnnSvm(CnnMethod):
     name = "cnn-svm"
     max_rows = 20_000  # a kernel matrix of 3.2 GB
+    fits_in_threads = True
 
     degree: int = 3
     c: float = 1.0
@@ -34,8 +35,7 @@ class CnnSvm(CnnMethod):
         return {"support": rows[support], **state}
 
     def scorer(self, state: Arrays) -> Scorer:
-        # Built now, so that a node meets unfit weights when it starts, not on its first study.
-        _ = self._network
+        _ = self._network  # so that unfit weights fail now
         return lambda rows: svm_scores(kernel(rows, state["support"], self.degree), state)
 
     def assets(self) -> Arrays:

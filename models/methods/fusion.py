@@ -74,8 +74,7 @@ class Fusion(BackboneMethod):
         return _fit(rows, malignant, patients, self.penalty)
 
     def scorer(self, state: Arrays) -> Scorer:
-        # Built now, so that a node meets unfit weights when it starts, not on its first study.
-        _ = self._network
+        _ = self._network  # so that unfit weights fail now
         return lambda rows: _scores(state, rows)
 
     def fold_fitter(self, rows: Rows, patients: Indices) -> FoldFitter:

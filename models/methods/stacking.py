@@ -33,8 +33,7 @@ def fit_ridge(
     """
     scale = fit_scale(rows)
     features, targets = _standard(scale, rows), 2.0 * malignant - 1
-    gram = features @ features.T / rows.shape[1] + _FREE_INTERCEPT
-    inverse = np.linalg.inv(gram + np.diag(penalty / balanced_weights(malignant)))
+    inverse = _inverse_gram(features, balanced_weights(malignant) / penalty)
     duals = inverse @ targets
     residuals = duals / inverse.diagonal()
     for patient in np.flatnonzero(np.bincount(patients) > 1):
@@ -45,6 +44,19 @@ def fit_ridge(
         "intercept": np.array(_FREE_INTERCEPT * duals.sum()),
     }
     return {**head, **scale}, targets - residuals
+
+
+def _inverse_gram(features: Rows, trust: Scores) -> Rows:
+    """Of the rows' inner products, with 1 / `trust` added on the diagonal."""
+    count, width = features.shape
+    if count <= 2 * width:
+        return np.linalg.inv(features @ features.T / width + _FREE_INTERCEPT + np.diag(1 / trust))
+    # Woodbury's identity inverts a matrix of the features' size in place of the cohort's.
+    design = np.column_stack([features / np.sqrt(width), np.full(count, np.sqrt(_FREE_INTERCEPT))])
+    weighted = design * trust[:, None]
+    inverse = weighted @ np.linalg.solve(np.eye(width + 1) + design.T @ weighted, -weighted.T)
+    inverse[np.diag_indices(count)] += trust
+    return np.asarray(inverse)
 
 
 def ridge_scores(head: Arrays, rows: Rows) -> Scores:

@@ -8,12 +8,14 @@ from dcenode.models.methods.base import balanced_weights
 from dcenode.models.methods.stacking import fit_ridge, fit_stack, ridge_scores
 
 
-def test_the_closed_form_equals_fitting_again_without_each_patient():
+@pytest.mark.parametrize("width", [50, 4])
+def test_the_closed_form_equals_fitting_again_without_each_patient(width):
     rng = np.random.default_rng(0)
-    rows, malignant, patients = rng.normal(size=(30, 50)), rng.random(30) < 0.7, rng.choice(18, 30)
+    rows = rng.normal(size=(30, width))
+    malignant, patients = rng.random(30) < 0.7, rng.choice(18, 30)
     head, held_out = fit_ridge(rows, malignant, patients, penalty=5)
     standard = (rows - rows.mean(axis=0)) / rows.std(axis=0)
-    features = np.column_stack([standard / np.sqrt(50), np.full(30, 10)])
+    features = np.column_stack([standard / np.sqrt(width), np.full(30, 10)])
     targets, weights = 2.0 * malignant - 1, balanced_weights(malignant)
 
     def fitted_on(some):

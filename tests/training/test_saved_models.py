@@ -88,6 +88,15 @@ def test_the_file_loads_with_no_network_and_no_cached_weights(model_path, tmp_pa
     assert done.returncode == 0
 
 
+def test_a_card_is_read_without_the_libraries_that_build_networks(model_path):
+    code = (
+        "from dcenode.models.model_file import *; import sys;"
+        "load_model(Path(sys.argv[1]), ready=False).identity;"
+        "sys.exit('timm' in sys.modules or 'torchvision' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, model_path]).returncode == 0
+
+
 def test_one_phantom_in_training_withholds_the_answer_for_patients(cohort, quick_method):
     real = [replace(case, lesion=replace(case.lesion, phantom=False)) for case in cohort.cases]
     all_real = trained(quick_method("size"), Cohort(tuple(real)))

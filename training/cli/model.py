@@ -19,5 +19,5 @@ def show(file: Path, as_json: bool) -> None:
     from dcenode.models.model_file import load_model
     from dcenode.training.model_card import card_record, card_text
 
-    loaded = load_model(file)
+    loaded = load_model(file, ready=False)
     click.echo(json.dumps(card_record(loaded), indent=2) if as_json else card_text(loaded))

@@ -48,7 +48,8 @@ def fold_work(experiment: Experiment, table: FeatureTable, seed: int, cache: Cac
     # The inner fits are a little smaller, and add up to one fit less than their number.
     fits = 1 if experiment.leaky else table.method.inner_folds
     task_s = fits * _fit_seconds(table, fitter, folds[0]) if fitter else 0.0
-    batch = Batch(experiment.title, run_fold, fitter, tasks, task_s, table.method.fits_on_gpu)
+    on_gpu, in_threads = table.method.fits_on_gpu, table.method.fits_in_threads
+    batch = Batch(experiment.title, run_fold, fitter, tasks, task_s, on_gpu, in_threads)
     return FoldWork(keys, done, batch, table, folds)
 
 

@@ -28,6 +28,7 @@ class Batch:
     tasks: Mapping[str, Any]
     task_s: float  # an estimate
     on_gpu: bool = False
+    in_threads: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Workers:
     cluster: bool = False
 
     def count_for(self, batch: Batch) -> int:
-        brief = batch.task_s * len(batch.tasks) < _WORTH_PROCESSES_S
+        brief = not batch.in_threads and batch.task_s * len(batch.tasks) < _WORTH_PROCESSES_S
         if not self.cluster and (brief or batch.on_gpu):
             return 1
         return max(1, min(self.jobs, len(batch.tasks)))
@@ -48,7 +49,8 @@ class Workers:
         if self.cluster:
             backend = parallel_config("dask", n_jobs=-1, scatter=[batch.shared])
         else:
-            backend = parallel_config("loky", n_jobs=self.jobs if self.count_for(batch) > 1 else 1)
+            jobs = self.jobs if self.count_for(batch) > 1 else 1
+            backend = parallel_config("threading" if batch.in_threads else "loky", n_jobs=jobs)
         results = {}
         with backend:
             finished = Parallel(return_as="generator_unordered")(

@@ -1,10 +1,12 @@
 """Many patients and their label sheet, in the proportions of the paper's cohort."""
 
 import csv
+import math
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
 
 from dcenode.models.prediction import Label
 from dcenode.training.phantom.layout import LAYOUTS, Layout
@@ -15,6 +17,8 @@ from dcenode.training.phantom.study import make_empty_folder, write_study
 
 PAPER_PATIENTS = 42  # and as many malignant lesions
 _PAPER_BENIGN_LESIONS = 25
+_WORTH_PROCESSES_VOXELS = 3 * 10**8  # about 10 s of work; starting the processes takes 2 s
+_MOST_VOXELS_AT_ONCE = 2**29  # about 3 GB
 
 
 def cohort_labels(patients: int, seed: int) -> list[list[Label]]:
@@ -49,16 +53,31 @@ def write_cohort(
 ) -> Path:
     """Writes a folder for each patient, then the label sheet, whose path it returns."""
     make_empty_folder(folder)
-    rows = []
-    for patient in make_cohort(patients, seed, protocol, differ_in):
-        write_study(patient, folder / patient.patient_id, layout)
-        rows += [
+    root = folder.absolute()  # a worker process may have another current folder
+
+    def write(number: int, labels: list[Label]) -> list[tuple[object, ...]]:
+        patient = make_patient(seed, protocol, number=number, labels=labels, differ_in=differ_in)
+        write_study(patient, root / patient.patient_id, layout)
+        return [
             (patient.patient_id, lesion.name, lesion.label, patient.age_years)
             for lesion in patient.lesions
         ]
+
+    tasks = (delayed(write)(*entry) for entry in enumerate(cohort_labels(patients, seed), 1))
+    written = Parallel(_processes(patients, protocol), return_as="generator")(tasks)
+    rows = []
+    for number, hers in enumerate(written, 1):
+        rows += hers
         if on_patient:
-            on_patient(patient.number)
+            on_patient(number)
     sheet = folder / "labels.csv"
     with sheet.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows([("patient", "roi", "label", "age"), *rows])
     return sheet
+
+
+def _processes(patients: int, protocol: Protocol) -> int:
+    voxels = protocol.phases * math.prod(protocol.shape)
+    if patients * voxels < _WORTH_PROCESSES_VOXELS:
+        return 1
+    return max(1, min(int(cpu_count()), patients, _MOST_VOXELS_AT_ONCE // voxels))

@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from dcenode.node.dicom.attributes import seconds
 from dcenode.training.cli.phantom import phantom
-from dcenode.training.phantom.cohort import cohort_labels, make_cohort
+from dcenode.training.phantom import cohort
+from dcenode.training.phantom.cohort import cohort_labels, make_cohort, write_cohort
 from dcenode.training.phantom.lesion_spec import TRAITS
 from dcenode.training.phantom.protocol import PROTOCOLS, TINY
 
@@ -41,6 +42,19 @@ def test_the_classes_can_differ_in_one_trait_alone():
     size, kinetics, _ = aucs(["kinetics"])
     assert 0.38 < size < 0.62
     assert kinetics > 0.72
+
+
+def test_worker_processes_write_the_same_bytes(tmp_path, monkeypatch):
+    def written(name):
+        counted = []
+        folder = write_cohort(tmp_path / name, 3, 0, TINY, on_patient=counted.append).parent
+        assert counted == [1, 2, 3]
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+
+    alone = written("alone")
+    monkeypatch.setattr(cohort, "_processes", lambda *_: 2)
+    assert len(alone) == 3 * 65 + 1
+    assert written("shared") == alone
 
 
 def test_the_command_writes_the_papers_protocol_by_default(dcenode, tmp_path):
