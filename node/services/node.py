@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 import structlog
+from sqlalchemy.exc import DBAPIError
 
 from dcenode.models.errors import InputError
 from dcenode.node.config.logs import loggable
@@ -30,10 +31,17 @@ log = structlog.get_logger()
 
 def run_node(settings: Settings, stop: Stop, on_ready: Callable[[str | None], None]) -> None:
     """Runs until the stop. `on_ready` is given the HOST:PORT that it listens on, if any."""
-    roles = settings.roles
-    if Role.WORK in roles and settings.model and not settings.model.is_file():
+    if Role.WORK in settings.roles and settings.model and not settings.model.is_file():
         raise InputError(f"There is no model file at {settings.model}")
-    folder = DataFolder(settings.data)
+    try:
+        _run(settings, stop, on_ready)
+    except DBAPIError as error:  # only while starting: each service outlasts these
+        raise InputError(f"Cannot start: {loggable(error)}") from error
+    log.info("stopped")
+
+
+def _run(settings: Settings, stop: Stop, on_ready: Callable[[str | None], None]) -> None:
+    roles, folder = settings.roles, DataFolder(settings.data)
     with ExitStack() as running:
         # First of all, so that a port in use is noticed before anything is written.
         listener = running.enter_context(Listener(settings)) if Role.RECEIVE in roles else None
@@ -60,21 +68,20 @@ def run_node(settings: Settings, stop: Stop, on_ready: Callable[[str | None], No
             else:
                 stop.wait(_POLL_S)
         systemd.notify("STOPPING=1")
-    log.info("stopped")
 
 
 def _open_store(
     settings: Settings, folder: DataFolder, running: ExitStack
 ) -> tuple[Database, Occupancy]:
-    url = settings.database_url
+    url, is_whole = settings.database_url, set(settings.roles) == set(Role)
+    occupied = occupy(folder, is_only_machine=url is None, is_whole=is_whole)
     if url is None:
         folder.prepare()
+        occupancy = running.enter_context(occupied)
+        return running.enter_context(closing(open_database(folder))), occupancy
     database = running.enter_context(closing(open_database(folder, url)))
-    if url is not None:
-        folder.prepare()  # only now, so that nothing is written where a mount is missing
-        pair(database, folder)
-    is_whole = set(settings.roles) == set(Role)
-    occupied = occupy(folder, is_only_machine=url is None, is_whole=is_whole)
+    folder.prepare()  # only now, so that nothing is written where a mount is missing
+    pair(database, folder)
     return database, running.enter_context(occupied)
 
 

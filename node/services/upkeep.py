@@ -43,24 +43,24 @@ class Upkeep:
     def running(self) -> Iterator[None]:
         processes.forget_dead(self._database, self._occupancy.has_ended)
         was_heard = silence.is_heard(self._database)
-        self._show_life()
+        self.show_life()
         self._judges_from = self._last_sign
         try:
-            with repeating("show life", self._show_life, self._life_s / _SIGNS_IN_A_LIFE):
+            with repeating("show life", self.show_life, self._life_s / _SIGNS_IN_A_LIFE):
                 self._take_back_leases()
                 if Role.WORK in self._settings.roles or not was_heard:
                     leases.resume(self._database, was_heard=was_heard)
                 recover(self._database, self._folder)
                 self._follow_routes()
                 with (
-                    repeating("take over from the dead", self._take_over, _TAKE_OVER_EVERY_S),
+                    repeating("take over from the dead", self.take_over, _TAKE_OVER_EVERY_S),
                     repeating("index what the dead received", self._recover, _TAKE_OVER_EVERY_S),
                 ):
                     yield
         finally:
             self._leave()
 
-    def _show_life(self) -> None:
+    def show_life(self) -> None:
         processes.show_life(self._database, self._process, timedelta(seconds=self._life_s))
         now = time.monotonic()
         if now - self._last_sign > self._life_s / 2:
@@ -71,7 +71,7 @@ class Upkeep:
         """After the database was away, every process looks dead until it has had time to return."""
         return self._judges_from <= time.monotonic() < self._last_sign + self._life_s / 2
 
-    def _take_over(self) -> None:
+    def take_over(self) -> None:
         if self._can_judge():
             processes.forget_dead(self._database, self._occupancy.has_ended)
             self._take_back_leases()

@@ -48,8 +48,8 @@ def main() -> None:
         order = json.loads(line)
         try:
             runner = _load_runner(Settings.model_validate(order["settings"]), order["process_id"])
-        except (InputError, OSError) as error:
-            print(json.dumps(str(error)), file=answer)
+        except (InputError, *STORE_ERRORS) as error:
+            print(json.dumps(str(error).partition("\n")[0]), file=answer)
             return
         print(json.dumps(None), file=answer, flush=True)
         with closing(runner.database):

@@ -183,9 +183,7 @@ def resume(database: Database, *, was_heard: bool = False) -> None:
 
 def _leases(database: Database, which: sa.ColumnElement[bool]) -> list[Lease]:
     # Unlike IS NOT NULL, this makes SQLite use the index.
-    is_leased = jobs.c.leased_until.between(
-        datetime.fromtimestamp(0, UTC), datetime.max.replace(tzinfo=UTC)
-    )
+    is_leased = jobs.c.leased_until > datetime.min.replace(tzinfo=UTC)
     with database.read() as connection:
         rows = connection.execute(sa.select(*_LEASE_COLUMNS).where(is_leased, which))
         return [Lease(*row) for row in rows]

@@ -63,9 +63,7 @@ _IS_AS_READ = (deliveries.c.id == sa.bindparam("delivery")) & (
 _IS_STILL_OWED = sa.select(sa.exists().where(_IS_AS_READ, _MAY_LEAVE))
 _UPDATE = deliveries.update().where(_IS_AS_READ)
 # Unlike the state, the due time has an index.
-_IS_OWED = deliveries.c.due_at.between(
-    datetime.fromtimestamp(0, UTC), datetime.max.replace(tzinfo=UTC)
-)
+_IS_OWED = deliveries.c.due_at > datetime.min.replace(tzinfo=UTC)
 
 
 def takers(routes: Routes, kind: str) -> list[str]:

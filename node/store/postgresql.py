@@ -40,7 +40,7 @@ WHERE current_setting('synchronous_commit') = 'off'
 
 class Postgresql:
     def __init__(self, url: str) -> None:
-        self._parameters = _CONNECTION | _parse(url)
+        self._parameters: dict[str, Any] = _CONNECTION | _parse(url)
         self.name = _name(self._parameters)
         self._ahead_of_monotonic_s = time.time() - time.monotonic()
         self.engine = sa.create_engine(

@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,18 @@ def test_a_signal_stops_the_node_whatever_its_peers_do(lab, how):
     assert "event=stopped" in node.log and "Traceback" not in node.log
     assert not is_alive(node.worker_pid)
     assert node.job()["state"] == "sending"
+
+
+def test_a_stop_lets_a_running_job_finish_and_its_result_leave(lab):
+    pacs = lab.pacs().start()
+    node = lab.serve("--destination", pacs.name)
+    node.send(lab.study().folder)
+    while node.job()["state"] == "waiting":  # more often than wait_for looks
+        assert node.process.poll() is None, node.log
+        time.sleep(0.002)
+    assert node.stop() == 0
+    job = node.job()
+    assert job["state"] == "done" and len(pacs.files()) == len(job["results"][0]["objects"]) > 1
 
 
 def test_a_killed_worker_is_replaced(lab):
