@@ -81,6 +81,8 @@ def purge(
                 refused, agreed = outcome.skipped, [job["id"] for job in outcome.changed]
                 outcome = order.carry_out(with_progress(agreed, "Purging"))
                 outcome.skipped += refused
+    if everything and outcome.changed:
+        note("The Study Instance UID, patient id and accession number stay, with the history.")
     verb = f"{'would be ' * dry_run}{'erased' if everything else 'purged'}"
     echo_outcome(
         outcome.changed,

@@ -163,11 +163,11 @@ def _require(connection: sa.Connection, name: str) -> None:
 
 
 def _was_sent_by(sender: str) -> sa.ColumnElement[bool]:
-    """The history outlasts the index, but has not always named senders."""
+    """The history outlasts the index, but has not always named each sender as an actor."""
     in_history = sa.exists().where(
         events.c.job_id == jobs.c.id,
-        events.c.kind.in_(["opened", "received"]),
-        is_called(events.c.actor, sender),
+        ((events.c.kind == "received") & is_called(events.c.actor, sender))
+        | ((events.c.kind == "opened") & is_called(events.c.detail, f"First object from {sender}")),
     )
     in_index = sa.exists().where(
         instances.c.job_id == jobs.c.id, is_called(instances.c.sender, sender)

@@ -5,10 +5,18 @@ import stat
 import subprocess
 import sys
 import warnings
+from collections import Counter
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from click.testing import CliRunner
 from pydicom import dcmread, uid
 from pynetdicom import _config
+
+from dcenode.node.cli.main import dcenode as command
+from dcenode.node.config.outputs import OBJECT_KINDS
+from dcenode.node.config.settings import Settings
+from dcenode.node.services.checkup_peers import result_classes
 
 PLAIN_MR = (uid.MRImageStorage, uid.ExplicitVRLittleEndian)
 
@@ -99,14 +107,87 @@ def test_an_unknown_job_or_folder_is_one_line(dcenode, queue, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_queue_command_imports_nothing_slow(node):
-    script = (
-        "import sys; from dcenode.node.cli.main import dcenode;"
-        "dcenode(['queue', 'list', '--data', sys.argv[1]], standalone_mode=False);"
-        "print({'torch', 'numpy', 'pydicom', 'alembic', 'pydantic'} & set(sys.modules))"
-    )
-    done = subprocess.run([sys.executable, "-c", script, node.data], capture_output=True, text=True)
-    assert done.stdout.splitlines()[-1] == "set()"
+def test_the_queue_commands_import_nothing_slow(node, tmp_path):
+    script = """
+import sys
+from contextlib import suppress
+from dcenode.models.errors import InputError
+from dcenode.node.cli.main import dcenode
+
+def run(*lines):
+    for line in lines:
+        with suppress(InputError):  # there is no such job
+            dcenode(["queue", *line.split(), "--config", sys.argv[1]], standalone_mode=False)
+    slow = {"torch", "numpy", "pydicom", "alembic", "pydantic", "rich"}
+    print("slow:", *slow & set(sys.modules))
+
+run("list", "show 999", "stats", "audit", "watch --timeout 0")
+changes = ("retry", "reprocess", "resend", "cancel", "purge", "export --out x")
+run(*(f"{change} 999" for change in changes), "pause nobody", "resume")
+"""
+    config = tmp_path / "node.toml"
+    config.write_text(f'data = "{node.data}"')
+    done = subprocess.run([sys.executable, "-c", script, config], capture_output=True, text=True)
+    imported = [line for line in done.stdout.splitlines() if line.startswith("slow:")]
+    assert imported == ["slow:", "slow: pydantic"], done.stderr
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_an_operator_steers_a_running_node(lab, request, tmp_path, database):
+    pacs, study, config = lab.pacs().start(), lab.study(), tmp_path / "node.toml"
+    url = request.getfixturevalue("postgresql")() if database == "postgresql" else None
+    text = f"""
+        data = "data"
+        {f'database = "{url}"' if url else ""}
+        destinations = [{{address = "{pacs.name}", objects = {list(OBJECT_KINDS)}}}]
+        monitoring.port = 0
+    """
+    config.write_text(text)
+    node = lab.serve("--config", config, data=tmp_path / "data")
+    config.write_text(f"port = {node.port}\n{text}")
+
+    def run(*arguments, status=0):
+        words = [*map(str, arguments), "--config", str(config), "--json"]
+        done = CliRunner().invoke(command, words, catch_exceptions=False)
+        assert done.exit_code == status, done.output + node.log
+        return done.stdout if arguments[1:2] == ("watch",) else json.loads(done.stdout)
+
+    def await_state(state):
+        run("queue", "watch", study.study_uid, "--wait-for", state, "--timeout", 300)
+
+    run("queue", "pause")
+    node.send(study.folder)
+    run("queue", "watch", 1, "--wait-for", "done", "--timeout", 0.5, status=3)
+    run("queue", "cancel", 1)
+    run("queue", "resume", "work")
+    run("queue", "retry", "--state", "cancelled")
+    await_state("sending")
+    assert not pacs.files()
+    run("queue", "resume")
+    await_state("done")
+    first = {one.SOPInstanceUID: one.SOPClassUID for one in map(dcmread, pacs.files())}
+    assert set(first.values()) == set(result_classes(Settings()).values())
+
+    run("queue", "resend", "--patient", dcmread(study.paths[0]).PatientID)
+    await_state("done")
+    received = Counter(dcmread(file).SOPInstanceUID for file in pacs.files())
+    assert received == dict.fromkeys(first, 2)
+
+    run("queue", "export", 1, "--out", out := tmp_path / "export")
+    assert not [path for path in (out, *out.rglob("*")) if path.stat().st_mode & 0o077]
+    (stored,) = json.loads((out / "job.json").read_text())["results"]
+    (again,) = run("classify", out)["studies"]
+    assert stored["findings"]["lesions"] == again["lesions"] != []
+
+    said = {one["check"]: one["message"] for one in run("doctor")["findings"]}
+    assert "answers a C-ECHO" in said["port"] and "answers a C-ECHO" in said["destination"]
+    address = node.logged(r"event=monitoring address=(\S+)")[1]
+    with build_opener(ProxyHandler({})).open(f"{address}/health", timeout=120) as answer:
+        assert json.load(answer) == {"status": "ok", "problems": [], "warnings": []}
+
+    run("queue", "purge", 1, "--yes")
+    (job,) = run("queue", "list", "--sender", "STORESCU")["jobs"]
+    assert job["instances"] == len(study.roi_paths) and node.stop() == 0
 
 
 def test_a_config_file_sets_the_peers_and_the_selection(lab, dcenode, tmp_path):
