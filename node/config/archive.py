@@ -10,8 +10,13 @@ class Pull(Table):
     address: DicomAddress
     method: Literal["move", "get"] = "move"
     after_s: Seconds = 30
+    timeout_s: Seconds = 900
+    first_retry_s: Seconds = 30
+    longest_retry_s: Seconds = 900
 
 
 class Retention(Table):
     days: Days | None = None
     commitment: DicomAddress | None = None
+    first_retry_s: Seconds = 600
+    longest_retry_s: Seconds = 86_400

@@ -11,6 +11,9 @@ from pynetdicom.sop_class import uid_to_service_class
 from dcenode.node.config.settings import Settings
 from dcenode.node.dicom.kinds import IMAGE_CLASSES, ROI_CLASSES, TRANSFER_SYNTAXES
 
+COMMITMENT_CLASS = uid.UID("1.2.840.10008.1.20.1")
+COMMITMENT_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+
 # Taken only when nothing else is offered: one drops the types of private tags, one may be lossy.
 _LAST_RESORTS = {uid.ImplicitVRLittleEndian: 1, uid.JPEG2000: 2}
 
@@ -25,7 +28,7 @@ def accepted_contexts(
         if sop_class and (_is_storage(sop_class) or _is_echo(sop_class)):
             usable = (syntax for syntax in context.transfer_syntax if _is_usable(sop_class, syntax))
             offers.setdefault(sop_class, {}).update(dict.fromkeys(usable))
-    return [
+    contexts = [
         build_context(
             sop_class,
             # With none usable, the answer is "transfer syntax not supported".
@@ -33,6 +36,12 @@ def accepted_contexts(
         )
         for sop_class, syntaxes in offers.items()
     ]
+    if settings.retention.commitment:
+        commitment = build_context(COMMITMENT_CLASS, list(COMMITMENT_SYNTAXES))
+        # The archive opens the association, yet stays the provider of the service.
+        commitment.scu_role = commitment.scp_role = True
+        contexts.append(commitment)
+    return contexts
 
 
 def as_storage_classes(

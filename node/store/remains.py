@@ -12,6 +12,7 @@ from dcenode.node.store.results import REPORT
 from dcenode.node.store.schema import (
     Kind,
     State,
+    deliveries,
     events,
     frames_of_reference,
     instances,
@@ -54,6 +55,17 @@ def plan_purge(connection: sa.Connection, job_id: int, *, everything: bool = Fal
         series=series,
         shared_frames=shared_frames if is_reported else set(),
     )
+
+
+def sent_to(connection: sa.Connection, plan: Plan, destination: str) -> list[Row]:
+    """Those of the plan's outputs that the destination has taken."""
+    query = sa.select(deliveries.c.output_id).where(
+        deliveries.c.output_id.in_([row.id for row in plan.outputs]),
+        deliveries.c.destination == destination,
+        deliveries.c.sent_at.is_not(None),
+    )
+    sent = set(connection.scalars(query))
+    return [row for row in plan.outputs if row.id in sent]
 
 
 def note_remains(connection: sa.Connection, job_id: int, plan: Plan) -> None:
