@@ -17,7 +17,7 @@ JOBS = 200
 def test_four_workers_finish_each_job_once_though_one_is_killed(lab, postgresql, wait_for):
     pacs = lab.pacs().start()
     route = json.dumps([{"address": pacs.name, "objects": ["report"]}])
-    cluster = lab.cluster(postgresql(), DCENODE_DESTINATIONS=route)
+    cluster = lab.cluster(postgresql(), DCENODE_DESTINATIONS=route, DCENODE_SETTLE_S="0")
     with cluster.database.write() as transaction:  # so that all four start on a full queue
         row = {"name": "work", "since": transaction.now, "actor": "operator"}
         transaction.connection.execute(pauses.insert(), row)
