@@ -3,52 +3,56 @@
 import math
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from pydicom import Dataset
 from pydicom.datadict import keyword_dict
 from pydicom.errors import BytesLengthException
 from pydicom.multival import ConstrainedList
-from pydicom.tag import BaseTag
+
+from dcenode.node.dicom.elements import Elements
 
 DAY_S = 86_400.0
 _TIME = re.compile(r"([01]\d|2[0-3]):?([0-5]\d)?:?([0-6]\d(?:\.\d+)?)?")
 
 
-class Attributes:
-    """A view over several datasets, in which the first that has a value wins."""
+Source = Dataset | Elements
 
-    def __init__(self, *datasets: Dataset) -> None:
+
+class Attributes:
+    """A view over several data sets, in which the first that has a value wins."""
+
+    __slots__ = ("_lookups", "datasets")
+
+    def __init__(self, *datasets: Source) -> None:
         self.datasets = datasets
+        self._lookups = [_lookup(dataset) for dataset in datasets]
 
     def value(self, *keywords: str) -> Any:
         """The value of the first of these attributes that has one."""
         for keyword in keywords:
-            tag = _tag(keyword)
-            for dataset in self.datasets:
-                if tag in dataset.keys():  # noqa: SIM118 - many times faster than the dataset's own
-                    try:
-                        element = dataset[tag]
-                    except (BytesLengthException, OverflowError, ValueError):
-                        continue
-                    if not element.is_empty:
-                        return element.value
+            tag = keyword_dict[keyword]
+            for tags, value_of in self._lookups:
+                if tag in tags and (value := value_of(tag)) is not None:
+                    return value
         return None
 
     def values(self, *keywords: str) -> Sequence[Any]:
         value = self.value(*keywords)
         if value is None:
             return ()
-        return value if isinstance(value, ConstrainedList | list) else (value,)
+        return value if _is_many(type(value)) else (value,)
 
     def text(self, *keywords: str) -> str:
-        return "\\".join(map(str, self.values(*keywords))).strip()
+        values = self.values(*keywords)
+        return "\\".join(map(str, values)).strip() if values else ""
 
     def words(self, *keywords: str) -> tuple[str, ...]:
-        return tuple(str(value).strip().upper() for value in self.values(*keywords))
+        return tuple([str(value).strip().upper() for value in self.values(*keywords)])
 
     def numbers(self, *keywords: str, count: int) -> tuple[float, ...] | None:
         try:
@@ -58,8 +62,13 @@ class Attributes:
         return numbers if len(numbers) == count and all(map(math.isfinite, numbers)) else None
 
     def number(self, *keywords: str) -> float | None:
-        numbers = self.numbers(*keywords, count=1)
-        return None if numbers is None else numbers[0]
+        if (value := self.value(*keywords)) is None:
+            return None
+        try:
+            (number,) = map(float, value) if _is_many(type(value)) else (float(value),)
+        except (TypeError, ValueError):
+            return None
+        return number if math.isfinite(number) else None
 
     def integer(self, *keywords: str) -> int | None:
         number = self.number(*keywords)
@@ -67,17 +76,19 @@ class Attributes:
 
     def private_number(self, group: int, offset: int, creator: str, layout: str) -> float | None:
         """`layout` unpacks the bytes that are left where implicit VR has lost the type."""
-        for dataset in self.datasets:
-            try:
-                value = dataset.get_private_item(group, offset, creator).value
-                return float(struct.unpack(layout, value)[0] if isinstance(value, bytes) else value)
-            except (BytesLengthException, KeyError, TypeError, ValueError, struct.error):
-                continue
+        for tags, value_of in self._lookups:
+            for block in sorted(_private_creators(group).intersection(tags)):
+                tag = group << 16 | (block & 0xFF) << 8 | offset
+                if tag in tags and value_of(block) == creator:
+                    with suppress(TypeError, ValueError, struct.error):
+                        value = value_of(tag)
+                        is_bytes = isinstance(value, bytes)
+                        return float(struct.unpack(layout, value)[0] if is_bytes else value)
         return None
 
     def items(self, *path: str) -> list["Attributes"]:
         """The items of a sequence, or of sequences within sequences."""
-        items = [Attributes(item) for item in self.values(path[0]) if isinstance(item, Dataset)]
+        items = [Attributes(item) for item in self.values(path[0]) if isinstance(item, Source)]
         return [inner for item in items for inner in item.items(*path[1:])] if path[1:] else items
 
     def code_meanings(self, keyword: str) -> str:
@@ -105,7 +116,7 @@ def parse_date(text: str) -> date | None:
         return None
 
 
-def frame_attributes(dataset: Dataset) -> Iterator[Attributes]:
+def frame_attributes(dataset: Source) -> Iterator[Attributes]:
     """One view a frame, so that classic and multi-frame objects share all later code."""
     header = Attributes(dataset)
     shared = [
@@ -114,16 +125,39 @@ def frame_attributes(dataset: Dataset) -> Iterator[Attributes]:
         for macro in _macros(group)
     ]
     groups = header.values("PerFrameFunctionalGroupsSequence")
-    for group in groups or [Dataset()]:
+    if not groups:
+        yield Attributes(*shared, dataset) if shared else header
+    for group in groups:
         # Vendors' private groups repeat standard attributes, so they come after the standard ones.
         yield Attributes(*_macros(group), *shared, *_macros(group, private=True), dataset)
 
 
-def _macros(group: Dataset, *, private: bool = False) -> list[Dataset]:
-    elements = (element for element in group if element.is_private == private)
-    return [element.value[0] for element in elements if element.VR == "SQ" and element.value]
+def _macros(group: Source, *, private: bool = False) -> list[Source]:
+    tags, value_of = _lookup(group)
+    values = [value_of(tag) for tag in sorted(tags) if tag >> 16 & 1 == private]
+    return [one[0] for one in values if _is_many(type(one)) and isinstance(one[0], Source)]
+
+
+def _lookup(dataset: Source) -> tuple[Collection[int], Callable[[int], Any]]:
+    """Its tags, and what gives the value of each."""
+    if isinstance(dataset, Elements):
+        return dataset.places, dataset.value
+    return dataset.keys(), partial(_value, dataset)
+
+
+def _value(dataset: Dataset, tag: int) -> Any:
+    try:
+        element = dataset[tag]
+    except (BytesLengthException, OverflowError, ValueError):
+        return None
+    return None if element.is_empty else element.value
 
 
 @cache
-def _tag(keyword: str) -> BaseTag:
-    return BaseTag(keyword_dict[keyword])
+def _is_many(kind: Any) -> bool:
+    return issubclass(kind, ConstrainedList | list)
+
+
+@cache
+def _private_creators(group: int) -> frozenset[int]:
+    return frozenset(range(group << 16 | 0x10, group << 16 | 0x100))

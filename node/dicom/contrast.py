@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import lru_cache
 
 from dcenode.node.dicom.attributes import Attributes
 
@@ -123,10 +124,18 @@ def read_contrast(frame: Attributes) -> Contrast:
 def _kind(frame: Attributes, type_text: str, description: str) -> Kind:
     if frame.number("DiffusionBValue") or frame.text("AcquisitionContrast") == "DIFFUSION":
         return Kind.DIFFUSION
+    is_derived = frame.words("FrameType", "ImageType")[:1] == ("DERIVED",)
+    if kind := _named_kind(type_text, description, is_derived):
+        return kind
+    return Kind.COMPLEX if frame.private_number(*_GE_IMAGE_TYPE, "<h") else Kind.PLAIN
+
+
+@lru_cache(maxsize=64)
+def _named_kind(type_text: str, description: str, is_derived: bool) -> Kind | None:
     searches = [(_IN_TYPE, type_text), (_IN_DESCRIPTION, description)]
-    if frame.words("FrameType", "ImageType")[:1] == ("DERIVED",):
+    if is_derived:
         searches.append((_IN_DERIVED_DESCRIPTION, description))
     for kind in _IN_TYPE:
         if any(kind in words and words[kind].search(text) for words, text in searches):
             return kind
-    return Kind.COMPLEX if frame.private_number(*_GE_IMAGE_TYPE, "<h") else Kind.PLAIN
+    return None

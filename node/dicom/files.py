@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,9 +16,9 @@ from pydicom.pixels.utils import iter_pixels
 
 from dcenode.models.errors import InputError
 
-MAX_INFLATED_BYTES = 4 * 2**30
+MAX_INFLATED_BYTES = 4_000_000_000
 MAX_FRAME_PIXELS = 4096 * 4096
-_CHUNK_BYTES = 2**16
+CHUNK_BYTES = 4096  # inflates at most about a thousandfold
 _UNDEFINED = 0xFFFFFFFF
 _DAMAGE = (
     ArithmeticError,
@@ -43,6 +43,10 @@ class UnreadableFileError(InputError):
         self.problem = problem
 
 
+class OverLimitError(Exception):
+    """Raised while reading; it is the cause of the UnreadableFileError that callers see."""
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """pydicom parses lazily, so this must surround the use of a dataset as well."""
@@ -50,6 +54,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InvalidDicomError as error:
         raise UnreadableFileError(path, "is not a DICOM file") from error
+    except OverLimitError as error:
+        raise UnreadableFileError(path, str(error)) from error
     except (FileNotFoundError, PermissionError) as error:
         raise UnreadableFileError(path, f"cannot be opened: {error.strerror}") from error
     except _DAMAGE as error:
@@ -64,7 +70,8 @@ def parse(file: BinaryIO, *, pixels: bool) -> FileDataset:
     read_preamble(file, force=bare)
     meta = read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        _check_inflated_size(file)
+        for _ in inflated(iter(lambda: file.read(CHUNK_BYTES), b""), MAX_INFLATED_BYTES):
+            pass  # pydicom would inflate any amount
     file.seek(0)
     dataset = dcmread(file, stop_before_pixels=not pixels, force=bare)
     if "TransferSyntaxUID" not in dataset.file_meta:
@@ -91,11 +98,12 @@ def decode_frames(path: Path, indices: Sequence[int], *, stream: bool) -> Iterat
         yield from iter_pixels(path if stream else read_file(path, pixels=True), indices=indices)
 
 
-def _check_inflated_size(file: BinaryIO) -> None:
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    size = 0
-    while chunk := file.read(_CHUNK_BYTES):
-        size += len(inflater.decompress(chunk))
-        if size > MAX_INFLATED_BYTES:
-            limit = f"inflates to over {MAX_INFLATED_BYTES // 2**30} GiB"
-            raise UnreadableFileError(Path(file.name), limit)
+def inflated(chunks: Iterable[bytes], limit_bytes: int) -> Iterator[bytes]:
+    inflater, size_bytes = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    for chunk in chunks:
+        size_bytes += len(part := inflater.decompress(chunk))
+        if size_bytes > limit_bytes:
+            raise OverLimitError(f"inflates to over {limit_bytes / 1_000_000:g} MB")
+        yield part
+        if inflater.eof:
+            return

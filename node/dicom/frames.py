@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from pydicom import Dataset
 from pydicom.datadict import keyword_for_tag
 
-from dcenode.node.dicom.attributes import Attributes, frame_attributes, seconds
+from dcenode.node.dicom.attributes import Attributes, Source, frame_attributes, seconds
 from dcenode.node.dicom.contrast import Contrast, read_contrast
 from dcenode.node.dicom.geometry import Plane, read_plane
 
@@ -41,7 +40,7 @@ class Frame:
     intercept: float
 
 
-def read_frames(dataset: Dataset) -> tuple[Frame, ...]:
+def read_frames(dataset: Source) -> tuple[Frame, ...]:
     """No frames unless each has its place in the patient."""
     dimensions = [
         keyword_for_tag(item.value("DimensionIndexPointer") or 0)
@@ -111,6 +110,8 @@ def _without_idle_dimensions(frames: list[Frame]) -> tuple[Frame, ...]:
 
     Others just count the frames or the phases, under a private name.
     """
+    if not any(frame.other_dimensions for frame in frames):
+        return tuple(frames)
     distinct = {
         (frame.plane, frame.contrast, frame.stamps.temporal_position or frame.stamps.acquired_s)
         for frame in frames

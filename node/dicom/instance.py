@@ -1,23 +1,28 @@
 """A small summary of one file's header: all that is needed to decide what the file is for."""
 
 import io
+import math
 import re
 from dataclasses import dataclass, replace
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import BinaryIO
 
 from pydantic import TypeAdapter
-from pydicom import FileDataset, uid
+from pydicom import uid
+from pydicom.errors import InvalidDicomError
 
 from dcenode.node.dicom.attributes import Attributes, frame_attributes, parse_date
-from dcenode.node.dicom.files import MAX_FRAME_PIXELS, UnreadableFileError, parse, reading
+from dcenode.node.dicom.elements import Elements, Encoded
+from dcenode.node.dicom.files import MAX_FRAME_PIXELS, OverLimitError, UnreadableFileError, reading
 from dcenode.node.dicom.frames import Frame, read_frames
-from dcenode.node.dicom.kinds import ROI_CLASSES, TRANSFER_SYNTAXES
+from dcenode.node.dicom.header import Header, HeaderLimits, read_header
+from dcenode.node.dicom.kinds import IMAGE_CLASSES, ROI_CLASSES, TRANSFER_SYNTAXES
 
 SUMMARY_VERSION = 1  # raise it whenever the same file would give another summary
 PRODUCT = "dcenode"  # the manufacturer and model name of our results
 PHANTOM_MODEL_NAME = "dcenode phantom"
 
+_ANY_FILE = HeaderLimits()
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
 _ROI_DATES = ("StructureSet", "Content", "InstanceCreation", "Series")
 _YEARS = {"D": 365.25, "W": 365.25 / 7, "M": 12, "Y": 1}
@@ -68,43 +73,66 @@ class Instance:
 _JSON = TypeAdapter(Instance)
 
 
-def read_instance(path: Path) -> Instance:
+def read_instance(path: Path, limits: HeaderLimits = _ANY_FILE) -> Instance:
     with reading(path), path.open("rb") as file:
-        dataset = parse(file, pixels=False)
-        header = Attributes(dataset)
-        if dataset.file_meta.get("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
-            raise UnreadableFileError(path, "is a DICOMDIR, which only lists other files")
-        for keyword in ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID"):
-            if not header.text(keyword):
-                raise UnreadableFileError(path, f"has no {keyword}")
-        is_roi = header.text("SOPClassUID") in ROI_CLASSES
-        frames = () if is_roi else read_frames(dataset)
-        first = next(frame_attributes(dataset))
-        return Instance(
-            path=path,
-            uid=header.text("SOPInstanceUID"),
-            sop_class=header.text("SOPClassUID"),
-            study_uid=header.text("StudyInstanceUID"),
-            series_uid=header.text("SeriesInstanceUID"),
-            patient_id=header.text("PatientID"),
-            accession=header.text("AccessionNumber"),
-            study_date=header.text("StudyDate"),
-            modality=header.text("Modality"),
-            series_number=header.integer("SeriesNumber"),
-            series_description=header.text("SeriesDescription"),
-            frame_uids=_frame_uids(header),
-            referenced_uids=_referenced_uids(dataset),
-            body_part=header.text("BodyPartExamined"),
-            anatomy_text=_anatomy_text(first),
-            laterality=first.text("FrameLaterality", "ImageLaterality", "Laterality").upper(),
-            drawn_s=next(filter(None, map(header.moment_s, _ROI_DATES)), 0) if is_roi else 0,
-            age_years=_age_years(header),
-            phantom=header.text("ManufacturerModelName") == PHANTOM_MODEL_NAME,
-            is_result=header.text("ManufacturerModelName") == PRODUCT,
-            frames=frames,
-            streamable=len(frames) > 1 and dataset.preamble is not None and not dataset.buffer,
-            pixel_problem=_pixel_problem(dataset, file, len(frames)) if frames else None,
-        )
+        if not file.seek(0, io.SEEK_END):
+            raise InvalidDicomError
+        with mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+            return _summary(content, path, limits)
+
+
+def summarise(content: bytes, path: Path, limits: HeaderLimits) -> Instance:
+    """For a file whose content is at hand."""
+    with reading(path):
+        return _summary(content, path, limits)
+
+
+def _summary(content: Encoded, path: Path, limits: HeaderLimits) -> Instance:
+    parsed = read_header(content, limits)
+    dataset = parsed.elements
+    header = Attributes(dataset)
+    if parsed.meta.text("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+        raise UnreadableFileError(path, "is a DICOMDIR, which only lists other files")
+    for keyword in ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID"):
+        if not header.text(keyword):
+            raise UnreadableFileError(path, f"has no {keyword}")
+    is_roi = header.text("SOPClassUID") in ROI_CLASSES
+    if is_roi or header.text("SOPClassUID") in IMAGE_CLASSES:
+        _check_decoded_size(header, limits.decoded_bytes)
+    frames = () if is_roi else read_frames(dataset)
+    first = next(frame_attributes(dataset))
+    return Instance(
+        path=path,
+        uid=header.text("SOPInstanceUID"),
+        sop_class=header.text("SOPClassUID"),
+        study_uid=header.text("StudyInstanceUID"),
+        series_uid=header.text("SeriesInstanceUID"),
+        patient_id=header.text("PatientID"),
+        accession=header.text("AccessionNumber"),
+        study_date=header.text("StudyDate"),
+        modality=header.text("Modality"),
+        series_number=header.integer("SeriesNumber"),
+        series_description=header.text("SeriesDescription"),
+        frame_uids=_frame_uids(header),
+        referenced_uids=_referenced_uids(dataset),
+        body_part=header.text("BodyPartExamined"),
+        anatomy_text=_anatomy_text(first),
+        laterality=first.text("FrameLaterality", "ImageLaterality", "Laterality").upper(),
+        drawn_s=next(filter(None, map(header.moment_s, _ROI_DATES)), 0) if is_roi else 0,
+        age_years=_age_years(header),
+        phantom=header.text("ManufacturerModelName") == PHANTOM_MODEL_NAME,
+        is_result=header.text("ManufacturerModelName") == PRODUCT,
+        frames=frames,
+        streamable=len(frames) > 1 and parsed.is_seekable,
+        pixel_problem=_pixel_problem(parsed, content, frames) if frames else None,
+    )
+
+
+def _check_decoded_size(header: Attributes, limit_bytes: float) -> None:
+    sizes = ("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel")
+    sample_bytes = math.ceil((header.integer("BitsAllocated") or 8) / 8)
+    if math.prod(header.integer(size) or 1 for size in sizes) * sample_bytes > limit_bytes:
+        raise OverLimitError(f"would decode to over {limit_bytes / 1_000_000:g} MB")
 
 
 def _frame_uids(header: Attributes) -> tuple[str, ...]:
@@ -119,7 +147,7 @@ def _frame_uids(header: Attributes) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, found)))
 
 
-def _referenced_uids(dataset: FileDataset) -> tuple[str, ...]:
+def _referenced_uids(dataset: Elements) -> tuple[str, ...]:
     header = Attributes(dataset)
     series = header.items("ReferencedSeriesSequence") + header.items(
         "ReferencedFrameOfReferenceSequence",
@@ -159,27 +187,22 @@ def _age_years(header: Attributes) -> float | None:
     return years if 0 < years < 120 else None
 
 
-def _pixel_problem(dataset: FileDataset, file: BinaryIO, frames: int) -> str | None:
+def _pixel_problem(parsed: Header, content: Encoded, frames: tuple[Frame, ...]) -> str | None:
     """Finds a cut-off file from its length, so that pixels far from a lesion need no decoding."""
-    header = Attributes(dataset)
-    syntax = dataset.file_meta.TransferSyntaxUID
-    pixels = int(dataset.Rows) * int(dataset.Columns)
+    header, syntax = Attributes(parsed.elements), parsed.syntax
+    pixels = frames[0].plane.rows * frames[0].plane.columns
     if syntax not in TRANSFER_SYNTAXES:
         return f"is in a transfer syntax that is not supported ({syntax.name})"
     if pixels > MAX_FRAME_PIXELS:
         return f"has frames of over {MAX_FRAME_PIXELS:,} pixels"
     if (header.integer("SamplesPerPixel") or 1) > 1:
         return "is a colour image"
-    if (header.integer("NumberOfFrames") or 1) != frames:
+    if (header.integer("NumberOfFrames") or 1) != len(frames):
         return "describes another number of frames than it holds"
-    stream = dataset.buffer or file  # a deflated file is parsed from memory
-    start = stream.tell()
-    size = stream.seek(0, io.SEEK_END)
     if syntax.is_encapsulated:
-        stream.seek(max(start, size - 2**16))
-        whole = _END_OF_FRAGMENTS in stream.read(size)
+        whole = _END_OF_FRAGMENTS in content[len(content) - min(parsed.bytes_after, 2**16) :]
     else:
         element_head = 8 if syntax.is_implicit_VR else 12
-        bits = frames * pixels * (header.integer("BitsAllocated") or 16)
-        whole = size - start - element_head >= bits // 8
+        bits = len(frames) * pixels * (header.integer("BitsAllocated") or 16)
+        whole = parsed.bytes_after - element_head >= bits // 8
     return None if whole else "has truncated pixel data"

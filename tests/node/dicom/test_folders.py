@@ -8,6 +8,7 @@ from dcenode.models.errors import InputError
 from dcenode.node.config.selection import Selection
 from dcenode.node.dicom import files, folders
 from dcenode.node.dicom.folders import scan
+from dcenode.node.dicom.header import HeaderLimits
 from dcenode.node.dicom.instance import Instance, read_instance
 from dcenode.node.dicom.loading import load_lesions
 from dcenode.node.dicom.survey import survey_study
@@ -52,7 +53,9 @@ def test_a_deflated_file_past_the_limit_is_refused(write, monkeypatch):
     monkeypatch.setattr(files, "MAX_INFLATED_BYTES", 2**20)
 
     with pytest.raises(InputError, match="inflates"):
-        read_instance(path)
+        read_instance(path, HeaderLimits(inflated_bytes=2**20))
+    with pytest.raises(InputError, match="inflates"):
+        files.read_file(path, pixels=False)
 
 
 @pytest.mark.filterwarnings("ignore")

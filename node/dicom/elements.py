@@ -1,0 +1,149 @@
+"""Finds where the elements of an encoded data set lie, in one bounded pass.
+
+pydicom builds objects for every element and item, with no limit on their number or depth. Here
+it converts only the values that are asked for, and those that a series repeats only once.
+"""
+
+import struct
+from functools import lru_cache
+from mmap import mmap
+from typing import Any
+
+from pydicom.charset import convert_encodings
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.errors import BytesLengthException
+from pydicom.tag import BaseTag
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
+
+from dcenode.node.dicom.files import OverLimitError
+
+Encoded = bytes | mmap
+
+MAX_ELEMENTS = 2_000_000  # a multi-frame image has up to 200 a frame
+ALL_TAGS = range(0xFFFE0000)
+_CHARACTER_SET = 0x00080005
+_ITEM, _END_OF_ITEM, _END_OF_SEQUENCE = 0xE000, 0xE00D, 0xE0DD
+_UNDEFINED = 0xFFFFFFFF
+_LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
+_MAY_BE_SEQUENCES = (b"SQ", b"UN", b"")
+_LONGEST_REMEMBERED_BYTES = 256
+
+
+class Elements:
+    """One data set or item. Keep the encoded bytes open for as long as it is used."""
+
+    __slots__ = ("_character_set", "_data", "_is_little", "places")
+
+    def __init__(self, data: Encoded, character_set: bytes, *, is_little: bool) -> None:
+        self._data, self._character_set, self._is_little = data, character_set, is_little
+        # By tag: the VR, start and end of a value, or the items of a sequence.
+        self.places: dict[int, tuple[bytes, int, int] | list[Elements]] = {}
+
+    def raw(self, tag: int) -> bytes:
+        place = self.places.get(tag)
+        return self._data[place[1] : place[2]] if isinstance(place, tuple) else b""
+
+    def value(self, tag: int) -> Any:
+        """As pydicom gives it; None if it is empty or malformed. Do not change it."""
+        place = self.places[tag]
+        if isinstance(place, list):
+            return place or None
+        vr, start, end = place
+        convert = _converted if end - start <= _LONGEST_REMEMBERED_BYTES else _converted.__wrapped__
+        return convert(tag, vr, self._data[start:end], self.character_set, self._is_little)
+
+    @property
+    def character_set(self) -> bytes:
+        return self.raw(_CHARACTER_SET) if _CHARACTER_SET in self.places else self._character_set
+
+
+@lru_cache(maxsize=4096)
+def _converted(tag: int, vr: bytes, value: bytes, character_set: bytes, is_little: bool) -> Any:
+    raw = RawDataElement(BaseTag(tag), vr.decode() or None, len(value), value, 0, not vr, is_little)
+    try:
+        element = convert_raw_data_element(raw, encoding=_encodings(character_set))
+    except (BytesLengthException, OverflowError, ValueError):
+        return None
+    return None if element.is_empty or element.VR == "SQ" else element.value
+
+
+@lru_cache(maxsize=64)
+def _encodings(character_set: bytes) -> list[str]:
+    return convert_encodings(character_set.decode("latin-1").rstrip(" \0").split("\\"))
+
+
+class Walk:
+    """As lenient as pydicom: what is cut off ends where the bytes do, and VRs may go missing."""
+
+    def __init__(self, data: Encoded, max_depth: int, *, is_little: bool = True) -> None:
+        self._data, self._max_depth, self._is_little = data, max_depth, is_little
+        order = "<" if is_little else ">"
+        self._explicit_head = struct.Struct(f"{order}HH2sH").unpack_from
+        self._implicit_head = struct.Struct(f"{order}HHL").unpack_from
+        self._item_tag = struct.pack(f"{order}HH", 0xFFFE, _ITEM)
+        self._allowance = iter(range(MAX_ELEMENTS))
+
+    def data_set(self, start: int, tags: range) -> tuple[Elements, int]:
+        """Stops before the first element outside `tags`, and gives that position too."""
+        return self._elements(start, len(self._data), tags, b"", 0, is_explicit=True)
+
+    def _elements(
+        self, at: int, end: int, tags: range, character_set: bytes, depth: int, *, is_explicit: bool
+    ) -> tuple[Elements, int]:
+        data, explicit_head, implicit_head = self._data, self._explicit_head, self._implicit_head
+        elements = Elements(data, character_set, is_little=self._is_little)
+        places, first, beyond = elements.places, tags.start, tags.stop
+        first_vr = data[at + 4 : at + 6]
+        is_explicit = is_explicit and first_vr.isalpha() and first_vr.isupper()
+        for _ in self._allowance:
+            if at + 8 > end:
+                return elements, at
+            group, number, vr, length = explicit_head(data, at)
+            if not first <= (tag := group << 16 | number) < beyond:
+                return elements, at
+            if not (is_explicit and b"AA" <= vr <= b"ZZ"):
+                vr, length = b"", implicit_head(data, at)[2]
+            elif vr in _LONG_VRS:
+                if (at := at + 4) + 8 > end:
+                    return elements, end
+                length = implicit_head(data, at)[2]
+            start = at + 8
+            at = start + length
+            if length == _UNDEFINED or (
+                vr in _MAY_BE_SEQUENCES and length and data[start : start + 4] == self._item_tag
+            ):
+                places[tag], stop = self._items(start, min(at, end), vr, elements, depth + 1)
+                at = stop if length == _UNDEFINED else at
+            else:
+                places[tag] = vr, start, at if at < end else end
+        raise _too_many()
+
+    def _items(
+        self, at: int, end: int, vr: bytes, parent: Elements, depth: int
+    ) -> tuple[list[Elements], int]:
+        if depth > self._max_depth:
+            raise OverLimitError(f"has sequences nested over {self._max_depth} deep")
+        items: list[Elements] = []
+        character_set = parent.character_set
+        for _ in self._allowance:
+            if at + 8 > end:
+                return items, end
+            _, number, length = self._implicit_head(self._data, at)
+            at += 8
+            if number == _END_OF_SEQUENCE:
+                return items, at
+            if number == _END_OF_ITEM:
+                continue
+            stop = at + length
+            if vr in _MAY_BE_SEQUENCES:  # otherwise a fragment of compressed pixels
+                item, reached = self._elements(
+                    at, min(stop, end), ALL_TAGS, character_set, depth, is_explicit=bool(vr)
+                )
+                items.append(item)
+                stop = reached if length == _UNDEFINED else stop
+            at = stop
+        raise _too_many()
+
+
+def _too_many() -> OverLimitError:
+    return OverLimitError(f"has over {MAX_ELEMENTS:,} elements")
