@@ -83,11 +83,3 @@ def _try_lock(descriptor: int, kind: int, byte: int) -> bool:
     except (BlockingIOError, PermissionError):
         return False
     return True
-
-
-# BRIDGE until folder.py has these two methods.
-if not hasattr(DataFolder, "prepare"):
-    from dcenode.node.store.folder import _create_folder
-
-    DataFolder.prepare = lambda self: _create_folder(self._incoming)
-    DataFolder.clear_incoming = lambda self: [one.unlink() for one in self._incoming.iterdir()]
