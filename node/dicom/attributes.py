@@ -45,7 +45,7 @@ class Attributes:
         value = self.value(*keywords)
         if value is None:
             return ()
-        return value if _is_many(type(value)) else (value,)
+        return value if _is_many(value.__class__) else (value,)
 
     def text(self, *keywords: str) -> str:
         values = self.values(*keywords)
@@ -65,7 +65,7 @@ class Attributes:
         if (value := self.value(*keywords)) is None:
             return None
         try:
-            (number,) = map(float, value) if _is_many(type(value)) else (float(value),)
+            (number,) = map(float, value) if _is_many(value.__class__) else (float(value),)
         except (TypeError, ValueError):
             return None
         return number if math.isfinite(number) else None
@@ -135,7 +135,7 @@ def frame_attributes(dataset: Source) -> Iterator[Attributes]:
 def _macros(group: Source, *, private: bool = False) -> list[Source]:
     tags, value_of = _lookup(group)
     values = [value_of(tag) for tag in sorted(tags) if tag >> 16 & 1 == private]
-    return [one[0] for one in values if _is_many(type(one)) and isinstance(one[0], Source)]
+    return [one[0] for one in values if _is_many(one.__class__) and isinstance(one[0], Source)]
 
 
 def _lookup(dataset: Source) -> tuple[Collection[int], Callable[[int], Any]]:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pynetdicom import evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event, EventHandlerType
+from pynetdicom.pdu_primitives import A_RELEASE
 
 from dcenode.node.config.settings import Settings
 from dcenode.node.net.contexts import accepted_contexts, as_storage_classes
+from dcenode.node.net.data_path import DataPath
 from dcenode.node.net.entity import tune
 from dcenode.node.net.gate import Gate, Rejection
 from dcenode.node.net.objects import Reception
-from dcenode.node.net.size_limits import limit_reads
 from dcenode.node.net.storing import Storing
 
 
@@ -30,12 +31,12 @@ class IncomingAssociation:
         self._gate = gate
         self._reception = reception
         self._handlers = handlers
-        self._storing: Storing | None = None
 
     def run(self, connection: socket.socket) -> None:
         association = self._association
         tune(connection, self._settings)
-        limit_reads(association, connection, self._settings.limits)
+        self._data_path = DataPath(association, connection, self._settings)
+        association.bind(evt.EVT_ACSE_RECV, self._finish_before_release)
         association.bind(evt.EVT_REQUESTED, self._negotiate)
         association.bind(
             evt.EVT_SOP_COMMON,
@@ -47,8 +48,16 @@ class IncomingAssociation:
         association.start()
         # Only now is no object still being stored, however the association ended.
         association.join()
-        if self._storing:
-            self._storing.close()
+        self._finish()
+
+    def _finish_before_release(self, event: Event) -> None:
+        """So a sender that has released finds all of its objects in the queue."""
+        if isinstance(event.primitive, A_RELEASE):  # type: ignore[attr-defined]
+            self._finish()
+
+    def _finish(self) -> None:
+        if storing := self._data_path.storing:
+            storing.close()
 
     @property
     def _sender(self) -> str:
@@ -63,8 +72,9 @@ class IncomingAssociation:
             association.acceptor.supported_contexts = accepted_contexts(
                 requestor.requested_contexts, self._settings
             )
-            self._storing = Storing(self._reception, self._settings.limits, self._sender)
-            association.bind(evt.EVT_C_STORE, self._storing.handle)
+            storing = Storing(self._reception, self._settings.limits, self._sender)
+            association.bind(evt.EVT_C_STORE, storing.handle)
+            self._data_path.storing = storing
         else:
             Rejection.UNKNOWN_CALLING_AE_TITLE.log(sender=self._sender)
             association.acse.send_reject(*Rejection.UNKNOWN_CALLING_AE_TITLE.value)

@@ -3,16 +3,20 @@
 import contextlib
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
 
 import structlog
 from pynetdicom.pdu import A_ASSOCIATE_RJ
 
+from dcenode.node.config.counters import ASSOCIATIONS, REJECTIONS
 from dcenode.node.config.settings import Settings
+from dcenode.node.config.tls import tls_problem
 from dcenode.node.net.entity import MAX_PDU_BYTES, hang_up
 
 _ASSOCIATE_REQUEST = b"\x01"
+_TLS_HANDSHAKE = b"\x16"
+_WRONG_STARTS = {_ASSOCIATE_REQUEST: "tls_is_required", _TLS_HANDSHAKE: "tls_is_not_set_up"}
 _MAX_WAITING_CONNECTIONS = 64
 _WAIT_FOR_A_PLACE_S = 1  # a sender's previous association may still be closing
 
@@ -25,9 +29,10 @@ class Rejection(Enum):
     UNKNOWN_ADDRESS = (1, 1, 1)
     UNKNOWN_CALLING_AE_TITLE = (1, 1, 3)
     TOO_MANY_ASSOCIATIONS = (2, 3, 2)
+    PAUSED = (2, 3, 1)
 
     def log(self, **who: str) -> None:
-        log.warning("rejected", cause=self.name.lower(), **who)
+        _turn_away(self.name.lower(), **who)
 
 
 class Gate:
@@ -35,6 +40,8 @@ class Gate:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        tls = settings.tls
+        self._tls = tls.context(server=True) if tls and tls.incoming else None
         self._places = threading.Semaphore(settings.limits.associations)
         self._lock = threading.Lock()
         self._waiting: dict[socket.socket, None] = {}  # oldest first
@@ -42,20 +49,28 @@ class Gate:
         self._is_closed = False
 
     @contextlib.contextmanager
-    def admission(self, connection: socket.socket, address: str) -> Iterator[bool]:
-        self._enter(connection)
-        admitted = False
-        try:
+    def admission(
+        self, connection: socket.socket, address: str, is_paused: Callable[[], bool]
+    ) -> Iterator[socket.socket | None]:
+        """Gives the connection to use, which under TLS is another object, or None."""
+        with contextlib.ExitStack() as held:
+            # A second handle, which stays good when TLS takes the first or pynetdicom closes it.
+            handle = held.enter_context(connection.dup())
+            self._enter(handle)
+            held.callback(self._leave, handle)
+            admitted = None
             with contextlib.suppress(OSError):
-                admitted = self._admit(connection, address)
+                if secured := self._secured(connection, address):
+                    held.enter_context(secured)
+                    if rejection := self._take_place(address, is_paused):
+                        _reject(secured, handle, address, rejection)
+                    else:
+                        held.callback(self._places.release)
+                        held.enter_context(ASSOCIATIONS.track_inprogress())
+                        admitted = secured
             with self._lock:
-                self._waiting.pop(connection, None)
+                self._waiting.pop(handle, None)
             yield admitted
-        finally:
-            with self._lock:
-                self._open.discard(connection)
-            if admitted:
-                self._places.release()
 
     def knows(self, address: str, ae_title: str | None = None) -> bool:
         """Without a list of peers the node listens on loopback, and takes any caller there."""
@@ -81,29 +96,55 @@ class Gate:
                 del self._waiting[oldest]
                 hang_up(oldest)
 
-    def _admit(self, connection: socket.socket, address: str) -> bool:
+    def _leave(self, connection: socket.socket) -> None:
+        with self._lock:
+            self._waiting.pop(connection, None)
+            self._open.discard(connection)
+
+    def _secured(self, connection: socket.socket, address: str) -> socket.socket | None:
+        """None unless the peer begins as it should. A stranger gets no handshake."""
         connection.settimeout(self._settings.timeouts.acse_s)
         first_byte = connection.recv(1, socket.MSG_PEEK)
-        if first_byte != _ASSOCIATE_REQUEST:
-            if first_byte:
-                log.warning("rejected", cause="not_dicom", address=address)
+        if not first_byte:
+            return None
+        if first_byte != (_TLS_HANDSHAKE if self._tls else _ASSOCIATE_REQUEST):
+            _turn_away(_WRONG_STARTS.get(first_byte, "not_dicom"), address=address)
+        elif not self._tls:
+            return connection
         elif not self.knows(address):
-            _reject(connection, address, Rejection.UNKNOWN_ADDRESS)
-        elif self._places.acquire(timeout=_WAIT_FOR_A_PLACE_S):
-            return True
+            Rejection.UNKNOWN_ADDRESS.log(address=address)
         else:
-            _reject(connection, address, Rejection.TOO_MANY_ASSOCIATIONS)
-        return False
+            try:
+                return self._tls.wrap_socket(connection, server_side=True)
+            except OSError as error:
+                _turn_away("tls_handshake", address=address, detail=tls_problem(error))
+        return None
+
+    def _take_place(self, address: str, is_paused: Callable[[], bool]) -> Rejection | None:
+        if not self.knows(address):
+            return Rejection.UNKNOWN_ADDRESS
+        if is_paused():
+            return Rejection.PAUSED
+        if not self._places.acquire(timeout=_WAIT_FOR_A_PLACE_S):
+            return Rejection.TOO_MANY_ASSOCIATIONS
+        return None
 
 
-def _reject(connection: socket.socket, address: str, rejection: Rejection) -> None:
+def _turn_away(cause: str, **who: str) -> None:
+    REJECTIONS.labels(cause).inc()
+    log.warning("rejected", cause=cause, **who)
+
+
+def _reject(
+    connection: socket.socket, handle: socket.socket, address: str, rejection: Rejection
+) -> None:
     """Answers without parsing the request."""
     rejection.log(address=address)
     answer = A_ASSOCIATE_RJ()
     answer.result, answer.source, answer.reason_diagnostic = rejection.value
     connection.sendall(answer.encode())
     # Closing with the request unread would reset the connection, and lose the answer.
-    connection.shutdown(socket.SHUT_WR)
+    handle.shutdown(socket.SHUT_WR)
     unread_bytes = MAX_PDU_BYTES
     while unread_bytes > 0 and (part := connection.recv(65536)):
         unread_bytes -= len(part)

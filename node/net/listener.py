@@ -71,16 +71,17 @@ class Listener(ThreadedAssociationServer):
         """Runs in the connection's own thread."""
         self._serving.add(threading.current_thread())
         try:
-            with request, self._gate.admission(request, client_address[0]) as admitted:
+            admission = self._gate.admission(request, client_address[0], self._reception.is_paused)
+            with request, admission as admitted:
                 if admitted:
-                    association = _Handler(request, client_address, self).association
+                    association = _Handler(admitted, client_address, self).association
                     IncomingAssociation(
                         association,
                         self._settings,
                         self._gate,
                         self._reception,
                         self._other_handlers,
-                    ).run(request)
+                    ).run(admitted)
         finally:
             self._serving.discard(threading.current_thread())
 

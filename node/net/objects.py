@@ -1,5 +1,6 @@
 """What the listener hands over, and the answers that it can give."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Protocol
@@ -22,12 +23,16 @@ class RefusedError(Exception):
         self.status = status
 
 
+class CutOffError(Exception):
+    """The association ended or broke the protocol inside a message."""
+
+
 @dataclass(frozen=True)
 class ReceivedObject:
     """The two parts together are a DICOM file."""
 
     file_header: bytes
-    data_set: bytes  # as sent
+    data_set: Iterable[bytes]  # as sent, in fragments that may still be arriving
 
 
 class Intake(Protocol):

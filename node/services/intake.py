@@ -1,122 +1,114 @@
-"""Makes each received object safe and findable before its sender hears Success."""
+"""Makes each received object safe before its sender hears Success."""
 
 import hashlib
-import threading
+import os
 import uuid
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
-import structlog
-
+from dcenode.node.config.counters import RECEIVED_BYTES
 from dcenode.node.config.logs import loggable
-from dcenode.node.dicom.files import UnreadableFileError
-from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
+from dcenode.node.config.settings import Limits
+from dcenode.node.dicom.files import OverLimitError, UnreadableFileError
+from dcenode.node.dicom.header import HeaderLimits
+from dcenode.node.dicom.instance import Instance, read_instance, summarise
 from dcenode.node.net.objects import Failure, ReceivedObject, RefusedError
-from dcenode.node.services.resends import Verdict, judge_resend
+from dcenode.node.services.backlog import Backlog, Feed
+from dcenode.node.services.entries import as_key, entry_for
+from dcenode.node.services.resends import Resend
 from dcenode.node.store import index
-from dcenode.node.store.database import STORE_ERRORS, Database, Transaction
-from dcenode.node.store.folder import DataFolder, instance_file
-from dcenode.node.store.schema import Kind
+from dcenode.node.store.database import STORE_ERRORS, Database
+from dcenode.node.store.feeds import Feeder
+from dcenode.node.store.folder import DataFolder, StagedFile, first_copy_file, sync_folder
 
-_CLOSE_AGAIN_AFTER_S = 1
-
-log = structlog.get_logger()
+_BLOCK_BYTES = 2**20  # an association holds no more of an object than this
 
 
 class AssociationIntake:
-    def __init__(self, database: Database, folder: DataFolder, sender: str) -> None:
+    def __init__(
+        self, database: Database, folder: DataFolder, limits: Limits, process_id: str, sender: str
+    ) -> None:
         self._database = database
         self._folder = folder
+        self._limits = limits
+        self._header_limits = HeaderLimits(
+            limits.nesting, limits.inflated_bytes, limits.decoded_mb * 1_000_000
+        )
         self._sender = sender
-        self._association = uuid.uuid4().hex
-        self._objects = 0
-        self._has_fed = False
+        self._backlog = Backlog(database, folder, Feeder(uuid.uuid4().hex, process_id, sender))
 
     def store(self, received: ReceivedObject) -> None:
         try:
-            with self._folder.staged(received.file_header, received.data_set) as staged:
-                instance = read_instance(staged)
-                self._admit(instance, self._entry(instance, received))
+            with self._folder.stage() as staged:
+                instance, entry = self._write(received, staged)
+                feed = self._backlog.feed_for(instance)
+                self._admit(feed, staged, instance, entry)
         except UnreadableFileError as error:
-            raise RefusedError(Failure.CANNOT_UNDERSTAND, f"The object {error.problem}") from error
+            is_too_big = isinstance(error.__cause__, OverLimitError)
+            status = Failure.OUT_OF_RESOURCES if is_too_big else Failure.CANNOT_UNDERSTAND
+            raise RefusedError(status, f"The object {error.problem}") from error
         except STORE_ERRORS as error:
-            raise RefusedError(
-                Failure.OUT_OF_RESOURCES, f"Not stored: {loggable(error)}"
-            ) from error
-        self._objects += 1
+            cause = f"Not stored: {loggable(error)}"
+            raise RefusedError(Failure.OUT_OF_RESOURCES, cause) from error
+        feed.objects += 1
+        RECEIVED_BYTES.inc(entry.size_bytes)
 
     def close(self) -> None:
-        if not self._has_fed:
-            return
-        try:
-            job_ids = index.end_feeds(self._database, self._association)
-        except STORE_ERRORS:
-            # Otherwise a disk that was full for a moment would hold the study for minutes.
-            again = threading.Timer(_CLOSE_AGAIN_AFTER_S, self.close)
-            again.daemon = True
-            again.start()
+        self._backlog.close()
+
+    def _write(self, received: ReceivedObject, staged: StagedFile) -> tuple[Instance, index.Entry]:
+        digest, size_bytes, block = hashlib.sha256(), 0, b""
+        for block in _blocks(received.file_header, received.data_set):
+            self._check_room(size_bytes + len(block) - len(received.file_header), len(block))
+            staged.write(block)
+            digest.update(memoryview(block)[0 if size_bytes else len(received.file_header) :])
+            size_bytes += len(block)
+        if size_bytes == len(block):
+            instance = summarise(block, staged.path, self._header_limits)
         else:
-            jobs = ",".join(map(str, job_ids))
-            log.info("received", job=jobs, objects=self._objects, sender=self._sender)
+            instance = read_instance(staged.path, self._header_limits)
+        if any(uid != as_key(uid) for uid in (instance.uid, instance.study_uid)):
+            raise UnreadableFileError(staged.path, "has a UID that is far too long or holds a NUL")
+        file = first_copy_file(instance.study_uid, instance.uid)
+        return instance, entry_for(instance, file, size_bytes, digest.hexdigest(), self._sender)
 
-    def _entry(self, instance: Instance, received: ReceivedObject) -> index.Entry:
-        sha256 = hashlib.sha256(received.data_set).hexdigest()
-        return index.Entry(
-            uid=instance.uid,
-            sop_class=instance.sop_class,
-            series_uid=instance.series_uid,
-            kind=Kind.ROI if instance.is_roi else Kind.IMAGE if instance.is_image else Kind.OTHER,
-            file=instance_file(instance.study_uid, sha256),
-            size_bytes=len(received.file_header) + len(received.data_set),
-            sha256=sha256,
-            sender=self._sender,
-            summary_version=SUMMARY_VERSION,
-            summary=instance.to_json(),
-        )
-
-    def _admit(self, instance: Instance, entry: index.Entry) -> None:
-        with self._database.write() as transaction:
-            job_id = index.open_job(
-                transaction,
-                instance.study_uid,
-                instance.patient_id,
-                instance.accession,
-                self._sender,
-            )
-            index.renew_feed(transaction, job_id, self._association)
-            copies = index.stored_copies(transaction, job_id, instance.uid)
-            if not copies:
-                self._keep(transaction, job_id, instance, entry)
-        self._has_fed = True
-        current = next((copy for copy in copies if copy.is_current), None)
-        if current and current.sha256 != entry.sha256:
-            self._admit_resend(job_id, self._folder.root / current.file, instance, entry)
-
-    def _admit_resend(
-        self, job_id: int, stored: Path, instance: Instance, entry: index.Entry
-    ) -> None:
-        verdict = judge_resend(read_instance(stored), instance)  # too slow for the write lock
-        if verdict is Verdict.SAME:
+    def _check_room(self, object_bytes: int, more_bytes: int) -> None:
+        limits = self._limits
+        if object_bytes > limits.object_bytes:
+            cause = f"The object is over {limits.object_mb:g} MB"
+        elif self._folder.free_bytes() - more_bytes < limits.reserve_mb * 1_000_000:
+            cause = f"The disk is full, but for its reserve of {limits.reserve_mb:g} MB"
+        else:
             return
-        what = f"{self._sender} sent {instance.uid} again with other content"
-        with self._database.write() as transaction:
-            copies = index.stored_copies(transaction, job_id, instance.uid)
-            if verdict is Verdict.CONFLICT:
-                transaction.record(job_id, "refused", f"{what}; the first copy stays in use")
-            else:
-                if not any(copy.sha256 == entry.sha256 for copy in copies):
-                    self._keep(transaction, job_id, instance, entry)
-                current = next(copy for copy in copies if copy.is_current)
-                newer = entry if verdict is Verdict.NEWER else current
-                index.use_copy(transaction, job_id, instance.uid, newer.sha256)
-                detail = f"{what}; both are kept, and the newer is used"
-                transaction.record(job_id, index.SUPERSEDED, detail)
-        if verdict is Verdict.CONFLICT:
-            message = f"Job {job_id} holds this UID with other content"
-            raise RefusedError(Failure.DUPLICATE_INSTANCE, message)
-        log.warning("superseded", job=job_id, sender=self._sender)
+        raise RefusedError(Failure.OUT_OF_RESOURCES, cause)
 
-    def _keep(
-        self, transaction: Transaction, job_id: int, instance: Instance, entry: index.Entry
+    def _admit(
+        self, feed: Feed, staged: StagedFile, instance: Instance, entry: index.Entry
     ) -> None:
-        index.add_instance(transaction, job_id, entry, instance.patient_id, instance.frame_uids)
-        self._folder.keep(instance.path, entry.file)
+        target = self._folder.root / entry.file
+        if not feed.had(instance.uid):
+            staged.sync()
+            try:
+                os.link(staged.path, target)  # unlike a rename, it never replaces
+            except FileExistsError:
+                pass
+            else:
+                try:
+                    sync_folder(target.parent)
+                finally:
+                    self._backlog.add(feed, entry)
+                return
+        self._backlog.index_now()
+        Resend(self._database, self._folder, feed.job_id, staged, instance, entry).admit()
+
+
+def _blocks(first: bytes, fragments: Iterable[bytes]) -> Iterator[bytes]:
+    """Fewer and larger writes. None is empty."""
+    held, size_bytes = [first], len(first)
+    for fragment in fragments:
+        if size_bytes >= _BLOCK_BYTES and fragment:
+            yield b"".join(held)
+            held, size_bytes = [], 0
+        if fragment:
+            held.append(fragment)
+            size_bytes += len(fragment)
+    yield b"".join(held)

@@ -8,8 +8,10 @@ from dcenode.node.config.roles import Role
 from dcenode.node.config.settings import Limits
 from dcenode.node.services.intake import AssociationIntake
 from dcenode.node.store import pauses
-from dcenode.node.store.database import Database
+from dcenode.node.store.database import STORE_ERRORS, Database
 from dcenode.node.store.folder import DataFolder
+
+_IS_PAUSED = sa.select(pauses.is_paused(Role.RECEIVE))
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,11 @@ class Receiver:
     process_id: str
 
     def open(self, sender: str) -> AssociationIntake:
-        return AssociationIntake(self.database, self.folder, sender)
+        return AssociationIntake(self.database, self.folder, self.limits, self.process_id, sender)
 
     def is_paused(self) -> bool:
-        with self.database.read() as connection:
-            return bool(connection.scalar(sa.select(pauses.is_paused(Role.RECEIVE))))
+        try:
+            with self.database.read() as connection:
+                return bool(connection.scalar(_IS_PAUSED))
+        except STORE_ERRORS:
+            return False  # each object is then refused, with the cause

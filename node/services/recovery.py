@@ -1,12 +1,52 @@
 """Indexes what a receiver had acknowledged, but not yet indexed, when it died."""
 
+import structlog
+
+from dcenode.node.dicom.files import UnreadableFileError
+from dcenode.node.dicom.instance import read_instance
+from dcenode.node.dicom.reasons import counted
+from dcenode.node.services.entries import entry_of_stored
+from dcenode.node.store import feeds, index
 from dcenode.node.store.database import Database
-from dcenode.node.store.folder import DataFolder
-from dcenode.node.store.processes import is_alive
-from dcenode.node.store.schema import feeds
+from dcenode.node.store.folder import DataFolder, first_copy_file, study_folder, sync_folder
+
+_STAGED_FILES_LAST_S = 3600
+
+log = structlog.get_logger()
 
 
 def recover(database: Database, folder: DataFolder) -> None:
-    with database.write() as transaction:
-        dead = ~is_alive(feeds.c.process, transaction.now)
-        transaction.connection.execute(feeds.delete().where(dead))
+    """Any process may run this at any time."""
+    with database.read() as connection:
+        abandoned = feeds.abandoned(connection, database.clock())
+    for feed in abandoned:
+        with database.read() as connection:
+            known = index.known_files(connection, feed.job_id)
+        entries = _unindexed(folder, feed, known)
+        with database.write() as transaction:
+            if feed not in feeds.abandoned(transaction.connection, transaction.now):
+                continue
+            index.add_first_copies(transaction, feed.job_id, entries)
+            feeds.end(transaction, feed.job_id, feed.feeder)
+            detail = f"The receiver stopped; {counted(len(entries), 'object')} indexed from disk"
+            transaction.record(feed.job_id, "recovered", detail, feed.feeder.sender)
+        log.info("recovered", job=feed.job_id, objects=len(entries))
+    folder.clear_incoming(_STAGED_FILES_LAST_S)
+
+
+def _unindexed(folder: DataFolder, feed: feeds.Abandoned, known: set[str]) -> list[index.Entry]:
+    home, entries = study_folder(feed.study_uid), []
+    if not (folder.root / home).is_dir():
+        return []
+    sync_folder(folder.root / home)
+    for path in (folder.root / home).iterdir():
+        if (file := f"{home}/{path.name}") in known:
+            continue
+        try:
+            instance = read_instance(path)
+            # A later copy is indexed before it is acknowledged.
+            if file == first_copy_file(instance.study_uid, instance.uid):
+                entries.append(entry_of_stored(instance, file, feed.feeder.sender or "unknown"))
+        except UnreadableFileError as error:
+            log.error("cannot recover", job=feed.job_id, file=file, cause=error.problem)
+    return entries

@@ -1,18 +1,46 @@
-"""The data folder: what lies where, who may use it, and writes that survive a power cut."""
+"""The data folder: what lies where, and writes that survive a power cut."""
 
-import fcntl
 import hashlib
 import os
-import tempfile
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from dcenode.models.errors import InputError
 
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
+
+
+class StagedFile:
+    """A private file in the making, which goes at the end of its `with` block unless it is kept."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._size_bytes = 0
+        self._descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, PRIVATE_FILE)
+
+    def __enter__(self) -> "StagedFile":
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        os.close(self._descriptor)
+        self.path.unlink(missing_ok=True)
+
+    def write(self, content: bytes | memoryview) -> None:
+        rest, start = memoryview(content), self._size_bytes
+        self._size_bytes += len(rest)
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+        # This starts the disk's work, so that less is left for `sync`. Unwritten pages stay cached.
+        os.posix_fadvise(self._descriptor, start, 0, os.POSIX_FADV_DONTNEED)
+
+    def sync(self) -> None:
+        os.fsync(self._descriptor)
 
 
 @dataclass(frozen=True)
@@ -25,69 +53,78 @@ class DataFolder:
     def database(self) -> Path:
         return self.root / "queue.sqlite"
 
-    @property
+    @cached_property
     def _incoming(self) -> Path:
         return self.root / "incoming"
 
-    @contextmanager
-    def occupied(self) -> Iterator[None]:
-        """Creates the folder and keeps other nodes out, until this process ends in any way."""
+    def prepare(self) -> None:
         try:
-            _create_folder(self._incoming)
-            lock = os.open(self.root / "lock", os.O_CREAT | os.O_RDWR, PRIVATE_FILE)
+            create_folder(self._incoming)
         except OSError as error:
             raise InputError(f"Cannot use the data folder {self.root}: {error.strerror}") from error
-        try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"Another node is using the data folder {self.root}") from None
-            for unacknowledged in self._incoming.iterdir():
-                unacknowledged.unlink()
-            yield
-        finally:
-            os.close(lock)
+
+    def clear_incoming(self, older_than_s: float = 0) -> None:
+        """Nothing there has been acknowledged. With 0, no other process may be writing."""
+        for staged in self._incoming.iterdir():
+            with suppress(FileNotFoundError):
+                if not older_than_s or staged.stat().st_mtime < time.time() - older_than_s:
+                    staged.unlink()
+
+    def free_bytes(self) -> int:
+        disk = os.statvfs(self.root)
+        return disk.f_bavail * disk.f_frsize
+
+    def stage(self) -> StagedFile:
+        return StagedFile(self._incoming / uuid.uuid4().hex)
 
     @contextmanager
     def staged(self, *parts: bytes | memoryview) -> Iterator[Path]:
         """A synced file with this content, removed afterwards unless it was kept."""
-        descriptor, name = tempfile.mkstemp(dir=self._incoming)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.writelines(parts)
-                file.flush()
-                os.fsync(descriptor)
-            yield Path(name)
-        finally:
-            Path(name).unlink(missing_ok=True)
+        with self.stage() as file:
+            file.write(b"".join(parts))
+            file.sync()
+            yield file.path
 
     def keep(self, staged: Path, file: str) -> None:
-        """Callers hold the database's write lock, so a folder that exists is already synced."""
+        """Replaces any file of that name. Callers hold the database's write lock."""
         target = self.root / file
-        _create_folder(target.parent)
+        create_folder(target.parent)
         staged.replace(target)
-        _sync_folder(target.parent)
+        sync_folder(target.parent)
+
+
+def study_folder(study_uid: str) -> str:
+    """Made of hashes alone: no sender's text becomes a path."""
+    return f"studies/{_hash(study_uid)[:32]}"
 
 
 def instance_file(study_uid: str, sha256: str) -> str:
-    """Made of hashes alone: no sender's text becomes a path."""
-    return f"studies/{hashlib.sha256(study_uid.encode()).hexdigest()[:32]}/{sha256[:32]}.dcm"
+    return f"{study_folder(study_uid)}/{sha256[:32]}.dcm"
+
+
+def first_copy_file(study_uid: str, instance_uid: str) -> str:
+    """Named by UID, so that the file system decides between receivers. Later copies are not."""
+    return instance_file(study_uid, _hash(instance_uid))
 
 
 def output_file(job_id: int, revision: int, kind: str, number: int) -> str:
     return f"results/{job_id}/{revision}-{kind}-{number}.dcm"
 
 
-def _create_folder(folder: Path) -> None:
+def create_folder(folder: Path) -> None:
     if not folder.is_dir():
-        _create_folder(folder.parent)
+        create_folder(folder.parent)
         folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
-        _sync_folder(folder.parent)
+        sync_folder(folder.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,16 +1,16 @@
-"""Which objects have arrived for which study, and which associations are still sending."""
+"""Which objects have arrived for which study."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
 import sqlalchemy as sa
 
-from dcenode.node.store.database import Database, Transaction
+from dcenode.node.store.database import Transaction
 from dcenode.node.store.related import is_job_or_related
 from dcenode.node.store.schema import (
     Kind,
     State,
-    feeds,
     frames_of_reference,
     instances,
     jobs,
@@ -36,6 +36,7 @@ class Entry:
     sender: str
     summary_version: int
     summary: str
+    frames_of_reference: tuple[tuple[str, str], ...]  # each with its patient id
 
 
 @dataclass(frozen=True)
@@ -45,20 +46,22 @@ class StoredCopy:
     is_current: bool
 
 
-# These run for every object received, so they are built once.
+_LONGEST_LIST = 500
+
+# These run for every association, so they are built once.
 _JOB = sa.bindparam("job", type_=sa.Integer)
 _FIND_JOB = sa.select(jobs.c.id).where(jobs.c.study_uid == sa.bindparam("study_uid"))
 _SAME_UID = (instances.c.job_id == _JOB) & (instances.c.uid == sa.bindparam("instance_uid"))
 _FIND_COPIES = sa.select(
     instances.c.sha256, instances.c.file, instances.c.superseded_at.is_(None)
 ).where(_SAME_UID)
+_FIND_UIDS = sa.select(instances.c.uid).where(
+    instances.c.job_id == _JOB, instances.c.uid.in_(sa.bindparam("uids", expanding=True))
+)
 _FIND_FRAMES = sa.select(frames_of_reference.c.uid, frames_of_reference.c.patient_id).where(
     frames_of_reference.c.job_id == _JOB
 )
 _ADD_INSTANCE = instances.insert()
-_RENEW_FEED = feeds.update().where(
-    feeds.c.job_id == _JOB, feeds.c.association == sa.bindparam("feeder")
-)
 _UPDATE_JOB = jobs.update().where(jobs.c.id == _JOB)
 _IS_RUNNING = jobs.c.state == State.RUNNING
 _WAKE_JOBS = (
@@ -92,25 +95,12 @@ def open_job(
             failures=0,
         )
         job_id = int(connection.execute(new_job.returning(jobs.c.id)).scalar_one())
-        transaction.record(job_id, "opened", f"First object from {sender}")
+        transaction.record(job_id, "opened", f"First object from {sender}", sender)
     return job_id
 
 
-def renew_feed(transaction: Transaction, job_id: int, association: str) -> None:
-    connection, stamp = transaction.connection, {"last_object_at": transaction.now}
-    if not connection.execute(_RENEW_FEED, {"job": job_id, "feeder": association} | stamp).rowcount:
-        connection.execute(feeds.insert(), {"job_id": job_id, "association": association} | stamp)
-
-
-def end_feeds(database: Database, association: str) -> list[int]:
-    """Gives the jobs that the association sent to."""
-    ended = feeds.delete().where(feeds.c.association == association).returning(feeds.c.job_id)
-    with database.write() as transaction:
-        return sorted(transaction.connection.scalars(ended))
-
-
-def stored_copies(transaction: Transaction, job_id: int, uid: str) -> list[StoredCopy]:
-    rows = transaction.connection.execute(_FIND_COPIES, {"job": job_id, "instance_uid": uid})
+def stored_copies(connection: sa.Connection, job_id: int, uid: str) -> list[StoredCopy]:
+    rows = connection.execute(_FIND_COPIES, {"job": job_id, "instance_uid": uid})
     return [StoredCopy(*row) for row in rows]
 
 
@@ -125,24 +115,39 @@ def use_copy(transaction: Transaction, job_id: int, uid: str, sha256: str) -> No
     connection.execute(_WAKE_JOBS, {"job": job_id, "due_at": now, "updated_at": now})
 
 
-def add_instance(
-    transaction: Transaction,
-    job_id: int,
-    entry: Entry,
-    patient_id: str,
-    frame_uids: tuple[str, ...],
-) -> None:
+def known_uids(connection: sa.Connection, job_id: int) -> set[str]:
+    return set(connection.scalars(sa.select(instances.c.uid).where(instances.c.job_id == job_id)))
+
+
+def known_files(connection: sa.Connection, job_id: int) -> set[str]:
+    return set(connection.scalars(sa.select(instances.c.file).where(instances.c.job_id == job_id)))
+
+
+def add_first_copies(transaction: Transaction, job_id: int, entries: Sequence[Entry]) -> None:
+    """Leaves out those that another receiver has already found and added."""
+    for start in range(0, len(entries), _LONGEST_LIST):
+        batch = entries[start : start + _LONGEST_LIST]
+        keys = {"job": job_id, "uids": [entry.uid for entry in batch]}
+        known = set(transaction.connection.scalars(_FIND_UIDS, keys))
+        add_instances(transaction, job_id, [entry for entry in batch if entry.uid not in known])
+
+
+def add_instances(transaction: Transaction, job_id: int, entries: Sequence[Entry]) -> None:
     """An image or ROI also makes its job, and those of related studies, due for a look."""
     connection, now = transaction.connection, transaction.now
-    connection.execute(_ADD_INSTANCE, vars(entry) | {"job_id": job_id, "received_at": now})
-    if entry.kind is Kind.OTHER:
+    if entries:
+        shared = {"job_id": job_id, "received_at": now}
+        connection.execute(_ADD_INSTANCE, [vars(entry) | shared for entry in entries])
+    usable = [entry for entry in entries if entry.kind is not Kind.OTHER]
+    if not usable:
         return
+    frames = {frame for entry in usable for frame in entry.frames_of_reference}
     known = {tuple(row) for row in connection.execute(_FIND_FRAMES, {"job": job_id})}
-    for uid in set(frame_uids):
-        if (uid, patient_id) not in known:
-            frame = {"job_id": job_id, "uid": uid, "patient_id": patient_id}
-            connection.execute(frames_of_reference.insert(), frame)
-    if entry.kind is Kind.IMAGE:
+    for uid, patient_id in frames - known:
+        frame = {"job_id": job_id, "uid": uid, "patient_id": patient_id}
+        connection.execute(frames_of_reference.insert(), frame)
+    if any(entry.kind is Kind.IMAGE for entry in usable):
         connection.execute(_UPDATE_JOB, {"job": job_id, "images_quiet_since": now})
-    times = {"due_at": now + _LOOK_AFTER[entry.kind], "updated_at": now, "last_arrival_at": now}
+    due_at = now + _LOOK_AFTER[usable[-1].kind]
+    times = {"due_at": due_at, "updated_at": now, "last_arrival_at": now}
     connection.execute(_WAKE_JOBS, {"job": job_id} | times)

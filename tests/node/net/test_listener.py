@@ -2,6 +2,7 @@ import socket
 import struct
 import threading
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from io import BytesIO
 
 import pytest
@@ -14,6 +15,7 @@ from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind, Ver
 
 from dcenode.node.config.settings import Settings
 from dcenode.node.net.listener import Listener
+from dcenode.node.net.objects import Failure, RefusedError
 
 EXPLICIT, IMPLICIT = uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
 DEFLATED = uid.DeflatedExplicitVRLittleEndian
@@ -38,7 +40,7 @@ class Port:
         return False
 
     def store(self, received):
-        self.received.append(received)
+        self.received.append(replace(received, data_set=b"".join(received.data_set)))
 
     def close(self):
         self.closed.set()
@@ -177,23 +179,26 @@ def test_an_enormous_pdu_is_not_waited_for(listen):
     assert is_closed_by_peer(connection)
 
 
-@pytest.mark.parametrize(
-    ("syntax", "size_bytes", "comment"),
-    [
-        (EXPLICIT, 1_000_100, "The object is over 1 MB"),
-        (EXPLICIT, 5_000_000, "The object is over 1 MB"),
-        (DEFLATED, 600_000, "The object inflates to over 0.5 MB"),
-    ],
-)
-def test_an_oversized_object_gets_a_status_and_the_next_is_stored(
-    listen, syntax, size_bytes, comment
-):
-    port = listen(limits={"object_mb": 1, "inflated_mb": 0.5})
-    association = port.associate((MR, syntax))
-    answer = association.send_c_store(an_object(syntax=syntax, size_bytes=size_bytes))
-    assert (answer.Status, answer.ErrorComment) == (0xA700, comment)
-    assert association.send_c_store(an_object(syntax=syntax)).Status == 0
+def test_the_rest_of_a_refused_object_is_skipped_and_the_next_is_stored(listen):
+    port = listen()
+    association, store = port.associate(), port.store
+
+    def refuse_early(received):
+        port.store = store
+        raise RefusedError(Failure.OUT_OF_RESOURCES, "No room")
+
+    port.store = refuse_early
+    answer = association.send_c_store(an_object(size_bytes=5_000_000))
+    assert (answer.Status, answer.ErrorComment) == (0xA700, "No room")
+    assert association.send_c_store(an_object()).Status == 0
     assert len(port.received) == 1
+
+
+def test_while_receiving_is_paused_senders_are_told_to_try_later(listen):
+    port = listen()
+    port.is_paused = lambda: True
+    assert not port.associate().is_established
+    assert port.rejections == [(2, 1)]
 
 
 def test_a_fault_in_storing_is_a_failure_that_quotes_nothing(listen):

@@ -60,7 +60,7 @@ class Parts:
                 one.save_as(buffer := BytesIO())
                 content = buffer.getvalue()
             start = 144 + int.from_bytes(content[140:144], "little")
-            intake.store(ReceivedObject(content[:start], content[start:]))
+            intake.store(ReceivedObject(content[:start], [content[start:]]))
         return intake
 
     def send(self, *objects):
@@ -87,7 +87,8 @@ class Parts:
 @pytest.fixture
 def parts(tmp_path):
     folder, clock = DataFolder(tmp_path / "data"), Clock()
-    with folder.occupied(), closing(Database(folder.database, clock)) as database:
+    folder.prepare()
+    with closing(Database(folder.database, clock)) as database:
         yield Parts(folder, database, clock)
 
 

@@ -48,7 +48,7 @@ def test_a_whole_copy_supersedes_a_truncated_one_and_both_are_kept(parts, image)
     parts.send(truncated, image)
     assert len(parts.stored_files()) == 2
     assert parts.job()["instances"] == 1
-    assert parts.job()["events"][-1]["kind"] == "superseded"
+    assert "superseded" in [event["kind"] for event in parts.job()["events"]]
 
 
 def test_an_object_without_a_study_is_refused(parts, image):
