@@ -82,7 +82,8 @@ class Archive(Requestor):
 
 def _keep_pace(event: Event, reading: threading.Event) -> None:
     """Answers come in bursts. They wait in the socket, not in memory, until they are read."""
-    while reading.is_set() and not event.assoc.dimse.msg_queue.empty():
+    association = event.assoc
+    while reading.is_set() and association.is_established and association.dimse.msg_queue.qsize():
         time.sleep(_POLL_S)
 
 

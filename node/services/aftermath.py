@@ -21,7 +21,6 @@ class Aftermath:
 
     rests_as: State | None = None  # nothing is new, so the job returns to this state
     lacking: str | None = None  # there is news, but no report may be made without this
-    series_uids: tuple[str, ...] = ()  # that must come back
 
 
 def aftermath(past: Past, survey: Survey | None) -> Aftermath:
@@ -42,7 +41,7 @@ def _after_report(past: Past, reported_at: datetime, survey: Survey | None) -> A
     lesions = survey.lesions if survey else []
     held = Counter(image.series_uid for image in (survey.study.images if survey else ()))
     gone = Counter(past.purged_images) - held
-    needed = tuple(sorted({uid for one in reported for uid in one["series_uids"]} & gone.keys()))
+    needed = past.reported_series & gone.keys()
     names = Counter(one["name"] for one in reported)
     matched = Counter(one.roi.name for one in lesions if isinstance(one, Matched))
     lost = names - matched
@@ -67,7 +66,7 @@ def _after_report(past: Past, reported_at: datetime, survey: Survey | None) -> A
         for one in lesions
     )
     if needed or is_spoilt or (gone and not matched and not is_drawn):
-        return Aftermath(lacking=_PURGED, series_uids=needed)
+        return Aftermath(lacking=_PURGED)
     return Aftermath()
 
 

@@ -1,6 +1,6 @@
 """The worker's half of a pull: orders it, and reads how far it has come."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -42,9 +42,7 @@ class Progress:
     shows_all_here: bool = False
 
 
-def pull_request(
-    lease: Lease, past: Past, survey: Survey | None, series_uids: Sequence[str]
-) -> dict[str, Any]:
+def pull_request(lease: Lease, past: Past, survey: Survey | None) -> dict[str, Any]:
     """A request that differs from the last is a new errand, with a fresh count of tries."""
     patient_id = survey.study.patient_id if survey else past.patient_id
     rois = (lesion.roi.instance for lesion in (survey.lesions if survey else ()))
@@ -56,7 +54,7 @@ def pull_request(
             for roi in rois
             if roi.patient_id == patient_id
         },
-        "series_uids": list(series_uids),
+        "series_uids": sorted(past.reported_series),
         "asked_at": past.asked_at and past.asked_at.isoformat(),
     }
 
@@ -103,7 +101,7 @@ def order_pull(
 
 
 def _has_succeeded(errand: Errand) -> bool:
-    return errand.tries > 0 and errand.problem is None
+    return errand.tried_at is not None and errand.problem is None
 
 
 def _matched(survey: Survey | None) -> list[Matched]:
@@ -144,6 +142,6 @@ def _shows_all(
 def _news(errand: Errand, pull: Pull) -> str:
     if errand.problem:
         return f"The pull from {pull.address} failed: {errand.problem}."
-    if errand.tries:
+    if _has_succeeded(errand):
         return f"{pull.address} has no more of it."
     return f"{pull.address} is asked for what is missing, once the study is quiet."

@@ -69,7 +69,7 @@ def hold_for(
     pull = Progress()
     if settings.pull and is_awaited:
         need = Need.CERTAIN if lacking else Need.NONE if looks_whole else Need.POSSIBLE
-        order = Order(pull_request(lease, past, survey, purge.series_uids), need, since, deadline)
+        order = Order(pull_request(lease, past, survey), need, since, deadline)
         pull = order_pull(database, survey, lease, settings, settings.pull, order)
 
     if lacking or pull.is_half_done:

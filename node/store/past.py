@@ -28,6 +28,12 @@ class Past:
     rois: Mapping[str, datetime]  # when each ROI object came, here or in a related study
 
     @property
+    def reported_series(self) -> set[str]:
+        """Those that the last result was measured on."""
+        lesions = self.findings["lesions"] if self.findings else ()
+        return {uid for lesion in lesions for uid in lesion["series_uids"]}
+
+    @property
     def asked_at(self) -> datetime | None:
         """When an operator last asked for an answer."""
         return max(filter(None, (self.reprocessed_at, self.retried_at)), default=None)

@@ -52,7 +52,7 @@ def note_found(database: Database, errand: Errand, found: dict[str, int]) -> Non
     """Before the first image comes, so that no crash leaves half a study looking whole."""
     with database.write() as transaction:
         if current := errands.of_job(transaction.connection, errand.job_id, Purpose.PULL):
-            errands.put(transaction.connection, replace(current, found=found))
+            errands.put(transaction.connection, replace(current, found=found, tried_at=None))
 
 
 def conclude(database: Database, errand: Errand, problem: str | None, fetched: str | None) -> None:

@@ -209,7 +209,7 @@ errands = sa.Table(
     sa.Column("found", sa.JSON, nullable=False),  # the archive's count of images in each series
     sa.Column("seen_at", UtcTime),  # the last arrival that the request takes account of
     sa.Column("due_at", UtcTime),
-    sa.Column("tried_at", UtcTime),
+    sa.Column("tried_at", UtcTime),  # none while a pull is under way
     sa.Column("tries", sa.Integer, nullable=False),
     sa.Column("problem", sa.Text),
     sa.Index(None, "kind", "due_at"),

@@ -1,6 +1,7 @@
 """Deletes the files whose rows a purge has deleted. It can be cut off and begun again."""
 
 import os
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from dcenode.node.store.errands import Purpose
 from dcenode.node.store.folder import DataFolder, instance_file, output_file
 from dcenode.node.store.schema import feeds, instances, jobs, outputs, results
 
+_LONGEST_TURN_S = 0.5  # with the write lock, which PostgreSQL takes from a writer that is silent
+_TURN_FOR_OTHERS_S = 0.01
+
 
 def unswept(database: Database) -> list[int]:
     with database.read() as connection:
@@ -21,6 +25,11 @@ def unswept(database: Database) -> list[int]:
 
 def sweep(database: Database, folder: DataFolder, job_id: int) -> None:
     """Stays owed while a receiver or a worker may have a file that is not yet in the index."""
+    while _has_more_after_a_turn(database, folder, job_id):
+        time.sleep(_TURN_FOR_OTHERS_S)
+
+
+def _has_more_after_a_turn(database: Database, folder: DataFolder, job_id: int) -> bool:
     is_idle = jobs.c.lease.is_(None) & ~sa.exists().where(feeds.c.job_id == jobs.c.id)
     indexed = sa.union(
         sa.select(instances.c.file).where(instances.c.job_id == job_id),
@@ -34,19 +43,25 @@ def sweep(database: Database, folder: DataFolder, job_id: int) -> None:
             sa.select(jobs.c.study_uid).where(jobs.c.id == job_id, is_idle)
         )
         if study_uid is None:
-            return
+            return False
+        until = time.monotonic() + _LONGEST_TURN_S
         kept = {folder.root / file for file in connection.scalars(indexed)}
         for example in (instance_file(study_uid, ""), output_file(job_id, 0, "", 0)):
-            _clear((folder.root / example).parent, kept)
+            if not _clear((folder.root / example).parent, kept, until):
+                return True
         errands.drop(connection, job_id, Purpose.SWEEP)
+        return False
 
 
-def _clear(directory: Path, kept: Collection[Path]) -> None:
+def _clear(directory: Path, kept: Collection[Path], until: float) -> bool:
+    """Whether it came to an end in time."""
     if not directory.is_dir():
-        return
+        return True
     for file in directory.iterdir():
         if file not in kept:
             file.unlink()
+            if time.monotonic() > until:
+                return False
     if not any(directory.iterdir()):
         directory.rmdir()
         directory = directory.parent
@@ -56,3 +71,4 @@ def _clear(directory: Path, kept: Collection[Path]) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+    return True

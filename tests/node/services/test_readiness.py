@@ -2,6 +2,7 @@ import pytest
 import sqlalchemy as sa
 from pydicom import dcmread, uid
 
+from dcenode.node.services.recovery import recover
 from dcenode.node.store import leases
 from dcenode.node.store.schema import instances
 
@@ -40,6 +41,7 @@ def test_an_roi_days_after_the_images_starts_the_job_at_once(parts, study):
 def test_time_while_the_node_was_down_is_not_quiet_time(parts, study):
     parts.begin_sending(*study(declare_phases=False).paths)
     parts.clock.advance(hours=1)
+    recover(parts.database, parts.folder)
     leases.resume(parts.database)
     assert outcome(parts.work(after_s=59)) == ("waiting", 0)
     assert outcome(parts.work(after_s=1)) == ("done", 1)
