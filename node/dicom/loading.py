@@ -118,9 +118,9 @@ def _load(match: Matched, crops: limits.Allowance) -> LoadedLesion | Refusal:
     pre = pre_contrast_phase(scene, curve, stack.times_s)
     if isinstance(pre, Refusal):
         return pre
-    stack = stack.of_phases(pre)
-    pre_apart = stack.series_uids[0] != stack.of_phases(1).series_uids[0]
-    if stack.by_numbering and pre_apart and (refusal := runs_backwards(scene[pre:])):
+    stack = stack.of_phases(pre) if pre else stack
+    in_doubt = stack.by_numbering and stack.series_uids[0] != stack.of_phases(1).series_uids[0]
+    if in_doubt and (refusal := runs_backwards(scene[pre:])):
         return refusal
     loaded = _cropped(match, stack, signal[pre:], box)
     return not_enhancing(loaded.lesion, scene) or loaded
@@ -164,7 +164,8 @@ def _read_box(stack: Stack, box: Box) -> tuple[Signal, Scene]:
     def crop(phase: int, index: int, stored: Stored) -> None:
         signal[phase, index - slices.start] = rescaled(stored[box[1:]], stack.phases[phase][index])
 
-    return signal, _read_scene(stack, slices, crop)
+    scene = _read_scene(stack, slices, crop)
+    return _finite(signal, stack), scene
 
 
 def _sample_scene(stack: Stack, skip: range) -> Scene:
@@ -189,7 +190,13 @@ def _read_scene(
         scene[phase, slices.index(index)] = rescaled(coarsen(stored, *block), source)
         if also:
             also(phase, index, stored)
-    return scene.reshape(len(stack.phases), -1)
+    return _finite(scene, stack).reshape(len(stack.phases), -1)
+
+
+def _finite(values: Signal, stack: Stack) -> Signal:
+    if not np.isfinite(values).all():
+        raise UnreadableFileError(stack.first.instance.path, "holds values that are not finite")
+    return values
 
 
 def _side(stack: Stack, match: Matched) -> Side | None:

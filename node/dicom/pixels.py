@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcenode.models.lesion import Signal
-from dcenode.node.dicom.files import UnreadableFileError, decode_frames
+from dcenode.node.dicom.codestreams import checked_frames
 from dcenode.node.dicom.instance import Instance
 from dcenode.node.dicom.plain_pixels import plain_pixels
 from dcenode.node.dicom.stack import Source, Stack
@@ -39,13 +39,10 @@ def rescaled(stored: Stored, source: Source) -> Signal:
     slope, intercept = source.frame.slope, source.frame.intercept
     if (slope, intercept) != (1, 0):
         stored = stored.astype(np.float64) * slope + intercept
-    signal = stored.astype(np.float32, copy=False)
-    if not np.isfinite(signal).all():
-        raise UnreadableFileError(source.instance.path, "holds values that are not finite")
-    return signal
+    return stored.astype(np.float32, copy=False)
 
 
 def _decode(instance: Instance, indices: list[int]) -> Iterable[Stored]:
     if len(instance.frames) == 1 and (pixels := plain_pixels(instance.path)) is not None:
         return [pixels]
-    return decode_frames(instance.path, indices, stream=instance.streamable)
+    return checked_frames(instance.path, indices, stream=instance.streamable)

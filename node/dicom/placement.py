@@ -82,7 +82,7 @@ def _slice_indices(raster: Raster, stack: Stack) -> list[int] | None:
     sources = defaultdict(set)
     for index, source in (item for phase in stack.phases for item in phase.items()):
         sources[source.instance.uid].add(index)
-    named = [set().union(*(sources[uid] for uid in p.source_uids)) for p in raster.patches]
+    named = [set().union(*(sources[uid] for uid in p.source_uids())) for p in raster.patches]
     fitting = []
     for shift in (-0.5, 0.5):
         slices = [round(depth + shift) for depth in depths]

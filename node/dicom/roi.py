@@ -17,7 +17,7 @@ class Patch:
     plane: Plane
     corner: tuple[int, int]  # the row and column at which `filled` starts
     filled: Mask
-    source_uids: tuple[str, ...] = ()
+    source_uids: Callable[[], tuple[str, ...]] = tuple  # seldom needed, and may be hundreds
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from pydicom import uid
-from pydicom.filereader import read_dataset, read_preamble
 
 from dcenode.node.dicom import limits
+from dcenode.node.dicom.codestreams import read_syntax
 from dcenode.node.dicom.instance import Instance
 
 _CHUNK_BYTES = 2**18
@@ -32,9 +32,7 @@ def why_too_large(instance: Instance) -> str | None:
 
 
 def _dataset_chunks(file: BinaryIO) -> Iterator[bytes]:
-    read_preamble(file, force=True)
-    meta = read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
-    is_deflated = meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
+    is_deflated = read_syntax(file) == uid.DeflatedExplicitVRLittleEndian
     inflater = zlib.decompressobj(-zlib.MAX_WBITS)
     while not inflater.eof and (chunk := inflater.unconsumed_tail or file.read(_CHUNK_BYTES)):
         yield inflater.decompress(chunk, _CHUNK_BYTES) if is_deflated else chunk

@@ -1,6 +1,7 @@
 """Reads the ROIs of an RTSTRUCT."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 from pydicom import Dataset
@@ -83,5 +84,5 @@ def _contours(
 
 def _coordinates(contour: Attributes) -> bytes:
     """As the file has them: pydicom would make an object of each number."""
-    element = contour.datasets[0].get_item("ContourData")
+    element = cast(Dataset, contour.datasets[0]).get_item("ContourData")
     return bytes(element.value or b"").rstrip(b" \0") if element else b""

@@ -13,10 +13,10 @@ from dcenode.models.crop import bounding_box
 from dcenode.models.lesion import Mask
 from dcenode.node.dicom import limits
 from dcenode.node.dicom.attributes import Attributes, frame_attributes
+from dcenode.node.dicom.codestreams import checked_frames
 from dcenode.node.dicom.files import (
     MAX_FRAME_PIXELS,
     UnreadableFileError,
-    decode_frames,
     read_file,
     reading,
 )
@@ -129,7 +129,8 @@ class _Pixels:
             filled: Mask = stored == number if self.is_label_map else stored >= least
             if filled.any():
                 rows, columns = bounding_box(filled)
-                corner, sources = (rows.start, columns.start), _source_uids(self._frames[index])
+                corner = rows.start, columns.start
+                sources = partial(_source_uids, self._frames[index])
                 patches.append(Patch(planes[index], corner, filled[rows, columns].copy(), sources))
                 held += patches[-1].filled.size
                 if held > self._holdable.left:
@@ -146,7 +147,7 @@ class _Pixels:
             return
         if self._dataset.BitsAllocated > 1 or syntax.is_encapsulated:
             stream = not syntax.is_deflated and self._dataset.preamble is not None
-            yield from decode_frames(self._path, indices, stream=stream)
+            yield from checked_frames(self._path, indices, stream=stream)
             return
         # One-bit frames follow each other with no padding, so they can start inside a byte.
         shape = (self._dataset.Rows, self._dataset.Columns)

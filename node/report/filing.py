@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from mmap import ACCESS_READ, mmap
 
 from pydicom.charset import custom_encoders, default_encoding, python_encoding
+from pydicom.datadict import keyword_dict
 
 from dcenode.models.errors import InputError
 from dcenode.node.dicom.attributes import Attributes, parse_date
-from dcenode.node.dicom.files import parse, reading
+from dcenode.node.dicom.files import reading
+from dcenode.node.dicom.header import HeaderLimits, read_header
 from dcenode.node.dicom.instance import Instance
 from dcenode.node.report.encoding import Item
 from dcenode.node.report.result import StudyResult
@@ -52,12 +55,17 @@ def read_filing(result: StudyResult) -> Filing:
         raise InputError("a DICOM result needs DICOM images to refer to")
     located = result.located
     source = located[0][1].stack.first.instance if located else result.study.representative
-    with reading(source.path), source.path.open("rb") as file:
-        dataset = parse(file, pixels=False)
-        texts = (one for one in (*_REQUIRED_TEXTS, *_OPTIONAL_TEXTS) if one in dataset)
-        # Before anything else reads them, which decodes them.
-        stored = {keyword: dataset.get_item(keyword).value or b"" for keyword in texts}
-        header = Attributes(dataset)
+    with (
+        reading(source.path),
+        source.path.open("rb") as file,
+        mmap(file.fileno(), 0, access=ACCESS_READ) as content,
+    ):
+        elements = read_header(content, HeaderLimits()).elements
+        tags = {keyword: keyword_dict[keyword] for keyword in (*_REQUIRED_TEXTS, *_OPTIONAL_TEXTS)}
+        stored = {
+            keyword: elements.raw(tag) for keyword, tag in tags.items() if tag in elements.places
+        }
+        header = Attributes(elements)
         character_set = tuple(map(str, header.values("SpecificCharacterSet")))
         return Filing(source, _cleaned(header), stored, character_set)
 

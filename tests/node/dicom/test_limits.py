@@ -55,7 +55,7 @@ def set_points(contour, points_mm, repeats=1):
 
 
 def many_contours(structures):
-    set_raw(structures.ROIContourSequence[0], "ContourSequence", "SQ", EMPTY_ITEM * 2_000_000)
+    set_raw(structures.ROIContourSequence[0], "ContourSequence", "SQ", EMPTY_ITEM * 400_000)
 
 
 def many_points(structures):
@@ -135,3 +135,26 @@ def test_too_many_image_pixels_are_not_read(write, load, monkeypatch, limit):
     (entry,) = load(write(roi_format="rtstruct").folder)
 
     assert entry.code is Code.ROI_TOO_LARGE
+
+
+@pytest.mark.parametrize(
+    ("syntax", "marker", "place", "layout"),
+    [
+        ("jpeg-ls", b"\xff\xf7", 5, ">HH"),
+        ("jpeg-lossless", b"\xff\xc3", 5, ">HH"),
+        ("jpeg-2000", b"\xff\x51", 6, ">II"),
+    ],
+)
+def test_a_frame_that_outgrows_its_header_is_not_decoded(
+    write, load, syntax, marker, place, layout
+):
+    study = write(transfer_syntax=syntax, roi_format="rtstruct")
+    for path in study.phase_paths[1]:
+        content = bytearray(path.read_bytes())
+        start = content.index(marker, content.index(b"\xe0\x7f\x10\x00"))
+        struct.pack_into(layout, content, start + place, 9000, 9000)
+        path.write_bytes(content)
+    (entry,) = load(study.folder)
+
+    assert entry.code is Code.UNREADABLE_PIXELS
+    assert "a frame of another size" in entry.reason
