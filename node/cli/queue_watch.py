@@ -97,7 +97,7 @@ def _follow(
                 return 0
         if (left_s := deadline - time.monotonic()) <= 0:
             return TIMED_OUT if wanted else 0
-        time.sleep(min(left_s, _POLL_NAMED_S if choice.is_lookup else _POLL_S))
+        time.sleep(min(_POLL_NAMED_S if choice.is_lookup else _POLL_S, left_s))
         jobs = list_jobs(database, None, choice) if choice.is_lookup else follower.changed()
 
 

@@ -17,7 +17,7 @@ def check_up(config: Path | None, timeout_s: float, **overrides: object) -> Iter
         yield failed("config", str(error), "Correct it; `dcenode init FILE` shows every setting.")
         return
     capped = {
-        name: min(timeout_s, getattr(settings.timeouts, name))
+        name: min(getattr(settings.timeouts, name), timeout_s)
         for name in ("connect_s", "acse_s", "dimse_s", "network_s")
     }
     impatient = settings.model_copy(

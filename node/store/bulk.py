@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from dcenode.node.store.backend import Bell
 from dcenode.node.store.database import Database, Transaction
 from dcenode.node.store.lookup import Choice, in_batches, job_lines
 from dcenode.node.store.records import Record
-from dcenode.node.store.schema import jobs
+from dcenode.node.store.schema import events, jobs
 
 Ids = Sequence[int]
 Details = dict[int, str | None]  # what the history says, for each job that was changed
@@ -46,8 +47,7 @@ def change_jobs(
             still = sa.select(jobs.c.id).where(jobs.c.id.in_(batch), choice.condition)
             fitting = list(connection.scalars(still))
             details = change.apply(transaction, fitting)
-            for job_id, detail in details.items():
-                transaction.record(job_id, change.event, detail, actor)
+            _record_each(transaction, change.event, details, actor)
             for job in job_lines(connection, fitting):
                 if job["id"] in details:
                     outcome.changed.append(job)
@@ -56,3 +56,12 @@ def change_jobs(
                     outcome.skipped.append(job | {"why": why})
         pause_s = time.monotonic() - started_s
     return outcome
+
+
+def _record_each(transaction: Transaction, kind: str, details: Details, actor: str | None) -> None:
+    """In one statement: one for each job would take most of a batch's time."""
+    if details:
+        alike = events.insert().values(at=transaction.now, kind=kind, actor=actor)
+        rows = [{"job_id": job_id, "detail": detail} for job_id, detail in details.items()]
+        transaction.connection.execute(alike, rows)
+        transaction.bells.add(Bell.HISTORY)

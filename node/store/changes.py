@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from dcenode.node.store import outbox
 from dcenode.node.store.bulk import Change, Details, Ids
 from dcenode.node.store.database import Transaction
-from dcenode.node.store.lookup import IS_NEWEST_RESULT, is_in_state
+from dcenode.node.store.lookup import IS_NEWEST_RESULT
 from dcenode.node.store.records import Record
 from dcenode.node.store.results import REPROCESS
 from dcenode.node.store.schema import (
@@ -68,11 +68,11 @@ def _reprocess(purged_too: bool, transaction: Transaction, ids: Ids) -> Details:
 
 def _cancel(transaction: Transaction, ids: Ids) -> Details:
     """Without its lease, a worker that has the job can store nothing."""
-    unfinished = (State.WAITING, State.RUNNING, State.SENDING, State.FAILED)
+    is_owing = sa.exists().where(deliveries.c.job_id == jobs.c.id, outbox.IS_PENDING)
     cancelled = _update(
         transaction,
         ids,
-        sa.or_(*map(is_in_state, unfinished)),
+        jobs.c.state.in_([State.WAITING, State.RUNNING, State.FAILED]) | is_owing,
         state=State.CANCELLED,
         reason="An operator cancelled it; `dcenode queue retry` undoes that.",
         **dict.fromkeys(("due_at", "lease", "leased_until", "leased_by")),
@@ -107,7 +107,8 @@ def _resend(
         takers = before if routes is None else outbox.takers(routes, kind)
         if takers := [name for name in takers if only in (None, name)]:
             again += [before[name] for name in takers if name in before]
-            outbox.add(transaction, job_id, output_id, [n for n in takers if n not in before])
+            if new := [name for name in takers if name not in before]:
+                outbox.add(transaction, job_id, output_id, new)
             sent_to[job_id, revision].update(takers)
     _owe(transaction, deliveries.c.id.in_(again))
     return {

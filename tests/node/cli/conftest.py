@@ -138,9 +138,18 @@ def _site(tmp_path, url):
         yield site
 
 
+@pytest.fixture(scope="session")
+def shared_url(postgresql):
+    return postgresql()
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def site(request, tmp_path):
-    url = request.getfixturevalue("postgresql")() if request.param == "postgresql" else None
+    url = request.getfixturevalue("shared_url") if request.param == "postgresql" else None
+    if url:  # far quicker than a new database
+        with closing(Database(url)) as database, database.write() as transaction:
+            tables = ", ".join(schema.metadata.tables)
+            transaction.connection.exec_driver_sql(f"TRUNCATE {tables} RESTART IDENTITY")
     yield from _site(tmp_path, url)
 
 

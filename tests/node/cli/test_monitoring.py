@@ -5,6 +5,7 @@ import threading
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from http import HTTPStatus
+from pathlib import Path
 
 import pytest
 import requests
@@ -77,6 +78,9 @@ def test_metrics_and_health(site, monkeypatch):
         }
         assert {key: found[key] for key in expected} == expected
         assert found["dcenode_rejections_total", "a test"] >= 1
+        manual = (Path(__file__).parents[3] / "docs/monitoring.md").read_text()
+        names = {name for name, *_ in found if not name.endswith("_created")}
+        assert all(f"`{name}`" in manual for name in names if name.startswith("dcenode_"))
 
 
 def test_a_full_disk_and_a_lost_database_are_unhealthy(sqlite_site, monkeypatch):
