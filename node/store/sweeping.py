@@ -1,6 +1,5 @@
 """Deletes the files whose rows a purge has deleted. It can be cut off and begun again."""
 
-import os
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -10,7 +9,7 @@ import sqlalchemy as sa
 from dcenode.node.store import errands, schema
 from dcenode.node.store.database import Database
 from dcenode.node.store.errands import Purpose
-from dcenode.node.store.folder import DataFolder, instance_file, output_file
+from dcenode.node.store.folder import DataFolder, output_file, study_folder, sync_folder
 from dcenode.node.store.schema import feeds, instances, jobs, outputs, results
 
 _LONGEST_TURN_S = 0.5  # with the write lock, which PostgreSQL takes from a writer that is silent
@@ -46,8 +45,8 @@ def _has_more_after_a_turn(database: Database, folder: DataFolder, job_id: int) 
             return False
         until = time.monotonic() + _LONGEST_TURN_S
         kept = {folder.root / file for file in connection.scalars(indexed)}
-        for example in (instance_file(study_uid, ""), output_file(job_id, 0, "", 0)):
-            if not _clear((folder.root / example).parent, kept, until):
+        for directory in (study_folder(study_uid), Path(output_file(job_id, 0, "", 0)).parent):
+            if not _clear(folder.root / directory, kept, until):
                 return True
         errands.drop(connection, job_id, Purpose.SWEEP)
         return False
@@ -65,10 +64,5 @@ def _clear(directory: Path, kept: Collection[Path], until: float) -> bool:
     if not any(directory.iterdir()):
         directory.rmdir()
         directory = directory.parent
-    # Or a power cut could bring back files that nothing remembers.
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_folder(directory)  # or a power cut could bring back files that nothing remembers
     return True

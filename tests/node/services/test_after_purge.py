@@ -111,6 +111,16 @@ def test_not_assessed_is_not_said_twice(parts, study):
     assert lesions(parts.work()) == [(0, 1), (1, 0)]
 
 
+def test_an_roi_that_was_edited_under_its_uid_can_come_again(parts, study):
+    written = study(roi_format="rtstruct")
+    edited = dcmread(written.roi_paths[0])
+    del edited.ROIContourSequence[0].ContourSequence[0]
+    report_and_purge(parts, *written.paths, edited)
+    parts.send(edited, *written.image_paths)
+    job = parts.work()
+    assert (job["state"], lesions(job)) == ("done", [(1, 0)])
+
+
 def test_a_deleted_lesion_is_withdrawn_without_its_images(parts, study):
     written = study(roi_format="rtstruct")
     report_and_purge(parts, *written.paths)

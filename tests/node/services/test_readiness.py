@@ -13,6 +13,23 @@ def outcome(job):
     return job["state"], len(job["results"])
 
 
+@pytest.fixture
+def keep_sending(parts, wait_for):
+    """Leaves the association open, and returns once its objects are in the index."""
+
+    def indexed():
+        with parts.database.read() as connection:
+            return connection.scalar(sa.select(sa.func.count()).select_from(instances))
+
+    def send(*objects):
+        total = indexed() + len(objects)
+        association = parts.begin_sending(*objects)
+        wait_for(lambda: indexed() == total)
+        return association
+
+    return send
+
+
 def test_a_declared_dynamic_runs_without_settling(parts, study):
     parts.send(*study().paths)
     job = parts.work()
@@ -38,8 +55,8 @@ def test_an_roi_days_after_the_images_starts_the_job_at_once(parts, study):
     assert outcome(parts.work(after_s=0)) == ("done", 1)
 
 
-def test_time_while_the_node_was_down_is_not_quiet_time(parts, study):
-    parts.begin_sending(*study(declare_phases=False).paths)
+def test_time_while_the_node_was_down_is_not_quiet_time(parts, study, keep_sending):
+    keep_sending(*study(declare_phases=False).paths)
     parts.clock.advance(hours=1)
     recover(parts.database, parts.folder)
     leases.resume(parts.database)
@@ -47,8 +64,8 @@ def test_time_while_the_node_was_down_is_not_quiet_time(parts, study):
     assert outcome(parts.work(after_s=1)) == ("done", 1)
 
 
-def test_no_job_starts_while_an_association_feeds_its_study(parts, study):
-    association = parts.begin_sending(*study().paths)
+def test_no_job_starts_while_an_association_feeds_its_study(parts, study, keep_sending):
+    association = keep_sending(*study().paths)
     parts.send(*study(seed=2).paths)
     assert outcome(parts.work(after_s=300)) == ("waiting", 0)
     assert outcome(parts.job("2")) == ("done", 1)
@@ -56,8 +73,10 @@ def test_no_job_starts_while_an_association_feeds_its_study(parts, study):
     assert outcome(parts.work(after_s=0)) == ("done", 1)
 
 
-def test_an_association_that_never_closes_does_not_hold_a_study_for_ever(parts, study):
-    parts.begin_sending(*study().paths)
+def test_an_association_that_never_closes_does_not_hold_a_study_for_ever(
+    parts, study, keep_sending
+):
+    keep_sending(*study().paths)
     assert outcome(parts.work(after_s=leases.FEED_LAPSES_AFTER.total_seconds())) == ("done", 1)
 
 
@@ -92,11 +111,11 @@ def test_an_roi_filed_under_another_study_is_reported_with_its_images(parts, stu
     assert report.StudyInstanceUID == study().study_uid
 
 
-def test_an_association_feeding_a_related_study_holds_the_job_too(parts, study):
+def test_an_association_feeding_a_related_study_holds_the_job_too(parts, study, keep_sending):
     roi = dcmread(study().roi_paths[0])
     roi.StudyInstanceUID = uid.generate_uid()
     parts.send(*study().image_paths)
-    association = parts.begin_sending(roi)
+    association = keep_sending(roi)
     assert outcome(parts.work()) == ("waiting", 0)
     association.close()
     assert outcome(parts.work()) == ("done", 1)
