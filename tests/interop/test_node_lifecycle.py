@@ -121,19 +121,20 @@ def test_while_nothing_can_be_written_objects_are_refused_and_then_the_node_goes
     assert node.job_when("done")["instances"] == len(study.paths)
 
 
-def test_file_folder_and_index_are_synced_before_success(lab, tool):
+def test_the_feed_the_file_and_its_folder_are_synced_before_success(lab, tool):
     trace = lab.new_path("trace")
-    calls = "trace=fsync,fdatasync,rename,renameat,renameat2,sendto"
+    calls = "trace=fsync,fdatasync,link,linkat,sendto"
     # -D keeps the node as the process that the test started.
     node = lab.serve(wrapper=[tool("strace"), "-D", "-f", "-y", "-e", calls, "-o", trace])
     node.send(lab.study().image_paths[0])
     node.stop()
 
     steps = (
+        r'sendto\(.*"\\2\\0',  # the association is accepted
+        r"sync\(\d+<[^>]*queue\.sqlite-wal>",  # the feed, by which a restart finds the file
         r"fsync\(\d+<[^>]*/incoming/[^>]+>",
-        r"rename\w*\(.*/incoming/.*/studies/",
+        r"link\w*\(.*/incoming/.*/studies/",
         r"fsync\(\d+<[^>]*/studies/\w+>",
-        r"sync\(\d+<[^>]*queue\.sqlite-wal>",
     )
     before_answer, _ = re.split(r'sendto\(.*"\\4\\0', Path(trace).read_text(), maxsplit=1)
     assert re.search("(?s:.*)".join(steps), before_answer)
