@@ -3,7 +3,7 @@ import sqlalchemy as sa
 from pydicom import dcmread, uid
 
 from dcenode.node.services.recovery import recover
-from dcenode.node.store import leases
+from dcenode.node.store import leases, processes
 from dcenode.node.store.schema import instances
 
 DAY_S = 24 * 3600
@@ -76,6 +76,8 @@ def test_no_job_starts_while_an_association_feeds_its_study(parts, study, keep_s
 def test_an_association_that_never_closes_does_not_hold_a_study_for_ever(
     parts, study, keep_sending
 ):
+    receiver = processes.Process(id=parts.receiver.process_id)
+    processes.show_life(parts.database, receiver, 2 * leases.FEED_LAPSES_AFTER)
     keep_sending(*study().paths)
     assert outcome(parts.work(after_s=leases.FEED_LAPSES_AFTER.total_seconds())) == ("done", 1)
 
