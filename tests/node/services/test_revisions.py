@@ -102,7 +102,7 @@ def test_the_nodes_own_results_routed_back_change_nothing(parts, study):
     after = parts.job()
     assert after["instances"] == before["instances"] + len(OBJECT_KINDS)
     assert (after["state"], after["next_look_at"]) == (before["state"], None)
-    assert after["events"] == before["events"]
+    assert [event["kind"] for event in after["events"][len(before["events"]) :]] == ["received"]
 
 
 def test_a_revision_is_made_when_the_last_reports_file_is_gone(parts, study):
