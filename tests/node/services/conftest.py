@@ -52,7 +52,9 @@ class Parts:
 
     def begin_sending(self, *objects):
         """Takes paths or datasets, and gives the open association's intake."""
-        intake = self.receiver.open("PACS@127.0.0.1")
+        return self.go_on_sending(self.receiver.open("PACS@127.0.0.1"), *objects)
+
+    def go_on_sending(self, intake, *objects):
         for one in objects:
             if isinstance(one, Path):
                 content = one.read_bytes()
@@ -60,7 +62,8 @@ class Parts:
                 one.save_as(buffer := BytesIO())
                 content = buffer.getvalue()
             start = 144 + int.from_bytes(content[140:144], "little")
-            intake.store(ReceivedObject(content[:start], [content[start:]]))
+            fragments = (content[at : at + 16384] for at in range(start, len(content), 16384))
+            intake.store(ReceivedObject(content[:start], fragments))
         return intake
 
     def send(self, *objects):

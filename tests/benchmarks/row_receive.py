@@ -1,0 +1,136 @@
+"""Receiving from DCMTK's storescu, until the study is on disk and indexed, against Orthanc.
+
+Both sync as they do by default, and get TCP_NODELAY and PDUs of 128 kB. Each run has a new, empty
+server, which has first been sent a few other images. The node runs whole, with its worker. The clock
+stops when every storescu has ended; each index must by then hold every object. Orthanc listens on
+every interface, so all of it runs in a network namespace, which needs root.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import requests
+import sqlalchemy as sa
+
+from dcenode.node.store.database import Database
+from dcenode.node.store.folder import DataFolder
+from dcenode.node.store.schema import instances
+from tests.benchmarks import inputs
+from tests.benchmarks.harness import Comparison, Figure, NotRun
+from tests.benchmarks.peers import DCMTK, SCRIPTS, own_network, with_new_uids
+
+SPEEDUP = 2
+PDU_BYTES = 131072
+NODE_PORT, ORTHANC_PORT = 11112, 4242
+TIMEOUT_S = 300
+
+
+def run(scratch):
+    if os.geteuid() != 0 or not shutil.which("Orthanc"):
+        yield NotRun("Orthanc", "it needs Orthanc, and root")
+        return
+    warming = with_new_uids(inputs.study("odd").image_paths[:10], scratch / "warming")
+    receive = partial(timed_receipt, scratch, warming)
+    paper, modern = (inputs.study(shape).image_paths for shape in ("paper", "modern"))
+    loads = {
+        "paper, 1 sender": [paper],
+        "paper, over 4 senders": [paper[start::4] for start in range(4)],
+        "4 paper studies, 4 senders": [with_new_uids(paper, scratch / str(n)) for n in range(4)],
+        "modern, 1 sender": [modern],
+        "modern, over 4 senders": [modern[start::4] for start in range(4)],
+        "odd, 1 sender": [inputs.study("odd").paths],
+        "enhanced, 1 sender": [inputs.study("enhanced").paths],
+    }
+    if real := inputs.real_study():
+        loads["I-SPY1, 1 sender"] = [real.paths]
+    with own_network():
+        for label, load in loads.items():
+            sides = (partial(receive, server, load) for server in (orthanc, node))
+            yield Comparison(label, *sides, SPEEDUP, warm_up=False)
+        yield from growth(scratch, paper, receive)
+
+
+def growth(scratch, paper, receive):
+    long_study = [
+        path
+        for number in range(10)
+        for path in with_new_uids(paper, scratch / f"tenth-{number}", keep=["StudyInstanceUID"])
+    ]
+    peaks_mb = {}
+
+    def side(name, paths):
+        return receive(partial(node, peaks_mb=peaks_mb.setdefault(name, [])), [paths])
+
+    usual, long = partial(side, "usual", paper), partial(side, "long", long_study)
+    yield Comparison("10 times the instances", usual, long, ceiling=10, warm_up=False)
+    side("modern", inputs.study("modern").image_paths)
+    side("enhanced", inputs.study("enhanced").paths)
+    for name, peaks in peaks_mb.items():
+        yield Figure(f"peak memory of the receiver, {name} study", max(peaks), "MB", at_most=200)
+
+
+def timed_receipt(scratch, warming, server, load):
+    """Nothing is deleted between runs, which would slow the file system for the next."""
+    with server(Path(tempfile.mkdtemp(dir=scratch))) as (port, count):
+        send(port, [warming])
+        os.sync()
+        start = time.perf_counter()
+        send(port, load)
+        seconds = time.perf_counter() - start
+        assert count() == len(warming) + sum(map(len, load))
+        return seconds
+
+
+def send(port, load):
+    command = ["storescu", "-R", "--max-send-pdu", str(PDU_BYTES), "127.0.0.1", str(port)]
+    senders = [subprocess.Popen([*command, *paths], env=DCMTK) for paths in load]
+    assert not any([sender.wait() for sender in senders])  # noqa: C419 - waits for all
+
+
+@contextmanager
+def running(command, **options):
+    with subprocess.Popen(list(map(str, command)), env=DCMTK, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def node(folder, peaks_mb=None):
+    def count():
+        with closing(Database(DataFolder(folder).database)) as database, database.read() as view:
+            return view.scalar(sa.select(sa.func.count()).select_from(instances))
+
+    command = [SCRIPTS / "dcenode", "serve", "--data", folder, "--port", NODE_PORT]
+    with running(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout.readline().startswith(b"Listening")
+        yield NODE_PORT, count
+        if peaks_mb is not None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peaks_mb.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
+
+
+@contextmanager
+def orthanc(folder):
+    def count():
+        with requests.Session() as http, suppress(requests.ConnectionError):
+            http.trust_env = False
+            return http.get("http://127.0.0.1:8042/statistics").json()["CountInstances"]
+
+    config = dict.fromkeys(["StorageDirectory", "IndexDirectory"], str(folder))
+    (folder / "orthanc.json").write_text(json.dumps(config | {"MaximumPduLength": PDU_BYTES}))
+    with running(["Orthanc", f"--logfile={folder}/log", folder / "orthanc.json"]):
+        deadline = time.monotonic() + TIMEOUT_S
+        while count() is None:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        yield ORTHANC_PORT, count

@@ -1,0 +1,141 @@
+"""Objects are acknowledged before they are indexed, and no moment between the two loses one."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+from pydicom import dcmread
+
+from dcenode.node.net.objects import Failure, RefusedError
+from dcenode.node.services import backlog
+from dcenode.node.services.recovery import recover
+from dcenode.node.store import processes
+from dcenode.node.store.folder import instance_file
+from dcenode.node.store.schema import feeds, instances
+
+
+@pytest.fixture
+def no_timer(monkeypatch):
+    """As when the process dies before the timer fires."""
+    monkeypatch.setattr(backlog, "_after", lambda *_: None)
+
+
+def rows(parts, table):
+    columns = [column for column in table.c if column.name not in ("id", "received_at")]
+    with parts.database.read() as connection:
+        return sorted(connection.execute(sa.select(*columns)).all())
+
+
+def test_an_open_association_is_indexed_without_waiting_for_its_end(parts, study, wait_for):
+    intake = parts.begin_sending(*study().image_paths[:3])
+    wait_for(lambda: parts.job()["instances"] == 3)
+    intake.close()
+
+
+def test_recovery_builds_the_rows_that_the_receiver_would_have(parts, study, no_timer):
+    parts.send(*study().paths)
+    expected = rows(parts, instances)
+    with parts.database.write() as transaction:
+        transaction.connection.execute(instances.delete())
+    for file in parts.stored_files():
+        file.unlink()
+
+    parts.begin_sending(*study().paths)
+    assert parts.work(after_s=3600)["instances"] == 0
+    recover(parts.database, parts.folder)
+    assert rows(parts, instances) == expected and rows(parts, feeds) == []
+    assert parts.work(after_s=3600)["state"] == "done"
+
+
+def test_a_receiver_that_was_taken_for_dead_makes_sure_before_it_acknowledges(
+    parts, study, no_timer
+):
+    first, second = study().image_paths[:2]
+    processes.show_life(parts.database, processes.Process(id="a process"), timedelta(seconds=1))
+    intake = parts.begin_sending(first)
+    parts.clock.advance(seconds=1.5)
+    recover(parts.database, parts.folder)
+    assert len(rows(parts, feeds)) == 1  # the receiver still relies on it
+
+    parts.clock.advance(seconds=60)
+    recover(parts.database, parts.folder)
+    assert (len(rows(parts, feeds)), parts.job()["instances"]) == (0, 1)
+    parts.go_on_sending(intake, second)
+    parts.clock.advance(seconds=60)
+    recover(parts.database, parts.folder)
+    assert parts.job()["instances"] == 2
+    intake.close()
+    assert parts.job()["instances"] == 2
+
+
+def test_other_content_is_refused_even_before_the_first_copy_is_indexed(parts, study, no_timer):
+    image = study().image_paths[0]
+    other = dcmread(image)
+    other.PixelData = other.PixelData[::-1]
+    first = parts.begin_sending(image)
+    with pytest.raises(RefusedError) as raised:
+        parts.send(other)
+    first.close()
+    assert raised.value.status == Failure.DUPLICATE_INSTANCE
+    assert [file.read_bytes() for file in parts.stored_files()] == [image.read_bytes()]
+    assert parts.job()["instances"] == 1
+
+
+def test_senders_of_the_same_study_at_once_store_it_once(parts, study):
+    paths = study().paths
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda order: parts.send(*paths[::order]), [1, -1, 1, -1]))
+    assert len(rows(parts, instances)) == len(paths)
+    assert {file.read_bytes() for file in parts.stored_files()} == {p.read_bytes() for p in paths}
+
+
+def test_files_named_by_their_content_are_still_recognised(parts, study):
+    """The first format named every file so."""
+    first, second = study().image_paths[:2]
+    parts.send(first, second)
+    with parts.database.write() as transaction:
+        for row in transaction.connection.execute(instances.select()).all():
+            file = instance_file(parts.job()["study_uid"], row.sha256)
+            (parts.folder.root / row.file).rename(parts.folder.root / file)
+            update = instances.update().where(instances.c.id == row.id)
+            transaction.connection.execute(update.values(file=file))
+    before = parts.stored_files()
+    other = dcmread(second)
+    other.PixelData = other.PixelData[::-1]
+    with pytest.raises(RefusedError, match="other content"):
+        parts.send(first, second, other)
+    assert parts.stored_files() == before
+
+
+@pytest.mark.parametrize("syntax", ["explicit", "implicit"])
+def test_a_resend_makes_good_a_file_that_has_gone_missing(parts, study, syntax):
+    parts.send(study().image_paths[0])
+    parts.stored_files()[0].unlink()
+    again = study(transfer_syntax=syntax).image_paths[0]
+    parts.send(again)
+    (current,) = [row for row in rows(parts, instances) if row.superseded_at is None]
+    assert (parts.folder.root / current.file).read_bytes() == again.read_bytes()
+
+
+def test_an_object_of_many_blocks_is_stored_and_hashed_whole(parts, study):
+    large = dcmread(study().image_paths[0])
+    large.add_new("ICCProfile", "OB", hashlib.shake_128().digest(3_500_000))
+    parts.send(large)
+    (row,) = rows(parts, instances)
+    content = (parts.folder.root / row.file).read_bytes()
+    data_set = content[144 + int.from_bytes(content[140:144], "little") :]
+    assert (row.size_bytes, row.sha256) == (len(content), hashlib.sha256(data_set).hexdigest())
+    assert dcmread(parts.folder.root / row.file) == large
+
+
+def test_one_association_can_bring_any_number_of_studies(parts, study):
+    image = dcmread(study().image_paths[0])
+    intake = parts.begin_sending()
+    for number in [*range(40), 0]:
+        image.StudyInstanceUID, image.SOPInstanceUID = f"1.2.{number}", f"1.3.{number}"
+        parts.go_on_sending(intake, image)
+    assert len(rows(parts, feeds)) <= 16
+    intake.close()
+    assert (len(rows(parts, instances)), rows(parts, feeds)) == (40, [])
