@@ -82,7 +82,7 @@ def purge(
                 outcome = order.carry_out(with_progress(agreed, "Purging"))
                 outcome.skipped += refused
     if everything and outcome.changed:
-        note("The Study Instance UID, patient id and accession number stay, with the history.")
+        note("The Study Instance UID stays, with the history.")
     verb = f"{'would be ' * dry_run}{'erased' if everything else 'purged'}"
     echo_outcome(
         outcome.changed,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from dcenode.node.config.printable import printable
@@ -63,9 +64,7 @@ def job_page(job: Record) -> str:
                 (counted(one["images"], "image"), one["series_uid"]) for one in job["purged_series"]
             ],
             **{f"Revision {one['revision']}": _result_rows(one) for one in job["results"]},
-            "History": [
-                (_local(event["at"]), event["kind"], _with_actor(event)) for event in job["events"]
-            ],
+            "History": _history_rows(job["events"]),
         }
     )
 
@@ -130,8 +129,19 @@ def _reason(job: Record) -> str | None:
     return job["reason"] or (f"Purged {_local(job['purged_at'])}" if job["purged_at"] else None)
 
 
+def _history_rows(events: Iterable[Record]) -> Rows:
+    """A sender that opens an association for each image takes one line."""
+    rows = []
+    for (kind, text), run in groupby(events, lambda event: (event["kind"], _with_actor(event))):
+        first, *others = (_local(event["at"]) for event in run)
+        again = f"; {len(others) + 1} times, until {others[-1]}" if others else ""
+        rows.append((first, kind, text + again))
+    return rows
+
+
 def _with_actor(event: Record) -> str:
-    return " ".join(filter(None, (event["detail"], event["actor"] and f"(by {event['actor']})")))
+    detail, actor = event["detail"] or "", event["actor"] or ""
+    return detail if actor in detail else f"{detail} (by {actor})".lstrip()
 
 
 def _errand(errand: Record) -> str:

@@ -63,7 +63,7 @@ NOTES = {
     "pull.address": "The archive to query.",
     "pull.method": '"move" needs the archive to know this node by its AE title; "get" does not.',
     "pull.after_s": "How long missing images may take to come unasked.",
-    "pull.timeout_s": "For one try at fetching a study.",
+    "pull.timeout_s": "For one C-MOVE or C-GET, which fetches at most one series.",
     "pull.first_retry_s": "The pause after a failed try. It doubles each time.",
     "pull.longest_retry_s": "The cap on that pause.",
     "retention": "When the images of finished studies are deleted. ROIs and reports stay.",

@@ -20,6 +20,7 @@ from dcenode.node.dicom.files import OverLimitError
 Encoded = bytes | mmap
 
 MAX_ELEMENTS = 2_000_000  # a multi-frame image has up to 200 a frame
+MAX_ITEMS = 400_000  # and up to 40 of these
 ALL_TAGS = range(0xFFFE0000)
 _CHARACTER_SET = 0x00080005
 _ITEM, _END_OF_ITEM, _END_OF_SEQUENCE = 0xE000, 0xE00D, 0xE0DD
@@ -81,7 +82,8 @@ class Walk:
         self._explicit_head = struct.Struct(f"{order}HH2sH").unpack_from
         self._implicit_head = struct.Struct(f"{order}HHL").unpack_from
         self._item_tag = struct.pack(f"{order}HH", 0xFFFE, _ITEM)
-        self._allowance = iter(range(MAX_ELEMENTS))
+        self._elements_allowed = iter(range(MAX_ELEMENTS))
+        self._items_allowed = iter(range(MAX_ITEMS))
 
     def data_set(self, start: int, tags: range) -> tuple[Elements, int]:
         """Stops before the first element outside `tags`, and gives that position too."""
@@ -95,7 +97,7 @@ class Walk:
         places, first, beyond = elements.places, tags.start, tags.stop
         first_vr = data[at + 4 : at + 6]
         is_explicit = is_explicit and first_vr.isalpha() and first_vr.isupper()
-        for _ in self._allowance:
+        for _ in self._elements_allowed:
             if at + 8 > end:
                 return elements, at
             group, number, vr, length = explicit_head(data, at)
@@ -116,7 +118,7 @@ class Walk:
                 at = stop if length == _UNDEFINED else at
             else:
                 places[tag] = vr, start, at if at < end else end
-        raise _too_many()
+        raise OverLimitError(f"has over {MAX_ELEMENTS:,} elements")
 
     def _items(
         self, at: int, end: int, vr: bytes, parent: Elements, depth: int
@@ -125,7 +127,7 @@ class Walk:
             raise OverLimitError(f"has sequences nested over {self._max_depth} deep")
         items: list[Elements] = []
         character_set = parent.character_set
-        for _ in self._allowance:
+        for _ in self._items_allowed:
             if at + 8 > end:
                 return items, end
             _, number, length = self._implicit_head(self._data, at)
@@ -142,8 +144,4 @@ class Walk:
                 items.append(item)
                 stop = reached if length == _UNDEFINED else stop
             at = stop
-        raise _too_many()
-
-
-def _too_many() -> OverLimitError:
-    return OverLimitError(f"has over {MAX_ELEMENTS:,} elements")
+        raise OverLimitError(f"has over {MAX_ITEMS:,} sequence items")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from io import BytesIO
 
 from pydicom import uid
 from pydicom.errors import InvalidDicomError
@@ -60,10 +61,10 @@ def read_header(data: Encoded, limits: HeaderLimits) -> Header:
 
 def _inflated_start(data: Encoded, start: int, limit_bytes: int) -> tuple[bytes, int]:
     """Enough to hold any header, and the size of the whole."""
-    kept, size_bytes = [], 0
+    kept, size_bytes = BytesIO(), 0
     chunks = (data[at : at + CHUNK_BYTES] for at in range(start, len(data), CHUNK_BYTES))
     for part in inflated(chunks, limit_bytes):
         if size_bytes < _LONGEST_INFLATED_HEADER_BYTES:
-            kept.append(part)
+            kept.write(part)
         size_bytes += len(part)
-    return b"".join(kept), size_bytes
+    return kept.getvalue(), size_bytes

@@ -63,6 +63,9 @@ _FIND_FRAMES = sa.select(frames_of_reference.c.uid, frames_of_reference.c.patien
 )
 _ADD_INSTANCE = instances.insert()
 _UPDATE_JOB = jobs.update().where(jobs.c.id == _JOB)
+_NAME_ERASED_JOB = _UPDATE_JOB.where(
+    jobs.c.purged_at.is_not(None), jobs.c.patient_id == "", jobs.c.accession == ""
+)
 _IS_RUNNING = jobs.c.state == State.RUNNING
 _WAKE_JOBS = (
     jobs.update()
@@ -80,12 +83,12 @@ def open_job(
 ) -> int:
     """The study's job, which its first object creates."""
     connection, now = transaction.connection, transaction.now
+    identifiers = {"patient_id": patient_id, "accession": accession}
     job_id: int | None = connection.scalar(_FIND_JOB, {"study_uid": study_uid})
     if job_id is None:
         new_job = jobs.insert().values(
             study_uid=study_uid,
-            patient_id=patient_id,
-            accession=accession,
+            **identifiers,
             state=State.WAITING,
             reason=_NEWS,
             created_at=now,
@@ -96,6 +99,8 @@ def open_job(
         )
         job_id = int(connection.execute(new_job.returning(jobs.c.id)).scalar_one())
         transaction.record(job_id, "opened", f"First object from {sender}", sender)
+    else:
+        connection.execute(_NAME_ERASED_JOB, {"job": job_id} | identifiers)
     return job_id
 
 

@@ -50,7 +50,7 @@ class Order:
         done: dict[int, Purged | str] = {}
         with self.database.read() as connection:
             for job_id in ids:
-                cause = purging._why_not(connection, job_id, everything=self.everything)
+                cause = purging.why_not(connection, job_id, everything=self.everything)
                 done[job_id] = _refusal(job_id, cause) if cause else self._size(connection, job_id)
         return self._outcome(done)
 
@@ -81,7 +81,7 @@ class Order:
     def _size(self, connection: sa.Connection, job_id: int) -> Purged:
         plan = plan_purge(connection, job_id, everything=self.everything)
         files = (self.folder.root / row.file for row in plan.outputs)
-        sizes = [row.size_bytes for row in plan.objects] + list(map(purging._size_bytes, files))
+        sizes = [row.size_bytes for row in plan.objects] + list(map(purging.file_bytes, files))
         return Purged(len(sizes), sum(sizes))
 
     def _outcome(self, done: dict[int, Purged | str]) -> Outcome:

@@ -82,7 +82,7 @@ def purge_job(
 ) -> Purged:
     """`everything` also takes the ROI objects, reports and findings: the job starts afresh."""
     with database.write() as transaction:
-        if cause := _why_not(transaction.connection, job_id, everything=everything):
+        if cause := why_not(transaction.connection, job_id, everything=everything):
             raise InputError(f"Job {job_id} cannot be purged: {cause}")
         plan = plan_purge(transaction.connection, job_id, everything=everything)
         purged = delete_rows(transaction, folder, job_id, plan, actor, everything=everything)
@@ -102,7 +102,7 @@ def delete_rows(
     """The files go with the next `sweep`, which is owed from this transaction on."""
     connection, now = transaction.connection, transaction.now
     sizes = [row.size_bytes for row in plan.objects]
-    sizes += [_size_bytes(folder.root / row.file) for row in plan.outputs]
+    sizes += [file_bytes(folder.root / row.file) for row in plan.outputs]
     purged = Purged(len(sizes), sum(sizes))
     if plan.objects:
         one = instances.delete().where(instances.c.id == sa.bindparam("instance"))
@@ -112,6 +112,8 @@ def delete_rows(
         connection.execute(deliveries.delete().where(deliveries.c.job_id == job_id))
         connection.execute(outputs.delete().where(outputs.c.result_id.in_(own_results)))
         connection.execute(results.delete().where(results.c.job_id == job_id))
+        anonymous = jobs.update().values(patient_id="", accession="")
+        connection.execute(anonymous.where(jobs.c.id == job_id))
     else:
         pictures = outputs.c.id.in_([row.id for row in plan.outputs])
         connection.execute(outputs.update().where(pictures).values(purged_at=now))
@@ -147,7 +149,7 @@ def _is_ripe(job_id: sa.ColumnElement[int] | int, finished_before: datetime) -> 
     )
 
 
-def _why_not(connection: sa.Connection, job_id: int, *, everything: bool) -> str | None:
+def why_not(connection: sa.Connection, job_id: int, *, everything: bool) -> str | None:
     facts = (_is_active(jobs), _IS_UNDELIVERED, _UNFINISHED_RELATIVE, _REPORTED_RELATIVE)
     row = connection.execute(sa.select(jobs.c.state, *facts).where(jobs.c.id == job_id)).first()
     if row is None:
@@ -166,6 +168,6 @@ def _why_not(connection: sa.Connection, job_id: int, *, everything: bool) -> str
     return None
 
 
-def _size_bytes(file: Path) -> int:
+def file_bytes(file: Path) -> int:
     """Someone may have freed the space by hand."""
     return file.stat().st_size if file.exists() else 0

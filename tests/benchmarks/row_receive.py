@@ -1,9 +1,9 @@
 """Receiving from DCMTK's storescu, until the study is on disk and indexed, against Orthanc.
 
 Both sync as they do by default, and get TCP_NODELAY and PDUs of 128 kB. Each run has a new, empty
-server, which has first been sent a few other images. The node runs whole, with its worker. The clock
-stops when every storescu has ended; each index must by then hold every object. Orthanc listens on
-every interface, so all of it runs in a network namespace, which needs root.
+server, which has first been sent a few other images. The node runs whole, with its worker. The
+clock stops when every storescu has ended; each index must by then hold every object. Orthanc
+listens on every interface, so all of it runs in a network namespace, which needs root.
 """
 
 import json

@@ -86,8 +86,8 @@ def test_a_deflate_bomb(send_bytes, image):
 def test_a_deflate_bomb_of_empty_items(send_bytes, image):
     items = struct.pack("<HHL", 0xFFFE, 0xE000, 0) * 3_000_000
     bomb = deflated(struct.pack("<HH2sHL", 8, 0x1140, b"SQ", 0, len(items)), items)
-    code, comment = send_bytes(bomb, image, DEFLATED)
-    assert code == 0xA700 and re.fullmatch(r"The object has over [\d,]+ elements", comment)
+    answer = send_bytes(bomb, image, DEFLATED)
+    assert answer == (0xA700, "The object has over 400,000 sequence items")
 
 
 def test_deep_nesting(send_bytes, image):
@@ -125,7 +125,7 @@ def test_a_uid_that_climbs_out_of_the_folder_is_only_a_name(node, send_bytes, st
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("text", ["1" * 5000, "1.2\x003"])
+@pytest.mark.parametrize("text", ["1" * 5000, "1.2\x003"], ids=["long", "NUL"])
 def test_a_uid_that_no_database_can_hold(send_bytes, study, image, text):
     image.StudyInstanceUID = text
     assert send_bytes(encode(image, False, True), study.image_paths[0])[0] == 0xC000
@@ -159,12 +159,12 @@ def test_a_sender_that_dies_inside_an_object(node, image, tool, tmp_path, wait_f
 
 
 def test_crowds_leave_threads_descriptors_and_memory_flat(shared_lab, node, study, wait_for):
-    def crowd(first_number):
+    def crowd(first_number, connections):
         copies = [shared_lab.copy_of(study, first_number + number) for number in range(10)]
         with ThreadPoolExecutor(10) as senders:
             sent = [senders.submit(node.send, *paths) for paths in copies]
             held = []
-            for number in range(5000):
+            for number in range(connections):
                 connection = socket.create_connection(("127.0.0.1", node.port))
                 held.append(connection) if number % 10 == 0 else connection.close()
             for one in sent:
@@ -176,10 +176,10 @@ def test_crowds_leave_threads_descriptors_and_memory_flat(shared_lab, node, stud
             assert node.job(dcmread(paths[0]).StudyInstanceUID)["instances"] == len(paths)
 
     at_rest = status(node)
-    crowd(100)
+    crowd(100, connections=700)
     wait_for(lambda: status(node)["Threads"] <= at_rest["Threads"])
     warm = status(node)
-    crowd(200)
+    crowd(200, connections=5000)
     wait_for(lambda: status(node)["Threads"] <= at_rest["Threads"])
     wait_for(lambda: status(node)["descriptors"] <= at_rest["descriptors"] + 12)  # database pool
     assert status(node)["VmRSS"] - warm["VmRSS"] < 10_000

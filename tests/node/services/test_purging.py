@@ -165,8 +165,10 @@ def test_an_erased_job_starts_afresh(parts, study):
     purge(parts)
     assert purge(parts, everything=True).objects == 2
     assert (sizes(parts), parts.job()["results"]) == ({}, [])
+    assert (parts.job()["patient_id"], parts.job()["accession"]) == ("", "")
 
     parts.send(*study().image_paths)
+    assert parts.job()["patient_id"] == dcmread(study().image_paths[0]).PatientID
     assert parts.work()["results"] == []
     parts.send(*study().roi_paths)
     (result,) = parts.work()["results"]
