@@ -20,7 +20,7 @@ from dcenode.node.dicom.files import OverLimitError
 Encoded = bytes | mmap
 
 MAX_ELEMENTS = 2_000_000  # a multi-frame image has up to 200 a frame
-MAX_ITEMS = 400_000  # and up to 40 of these
+MAX_ITEMS = 300_000  # and up to 40 of these
 ALL_TAGS = range(0xFFFE0000)
 _CHARACTER_SET = 0x00080005
 _ITEM, _END_OF_ITEM, _END_OF_SEQUENCE = 0xE000, 0xE00D, 0xE0DD

@@ -87,7 +87,7 @@ def test_a_deflate_bomb_of_empty_items(send_bytes, image):
     items = struct.pack("<HHL", 0xFFFE, 0xE000, 0) * 3_000_000
     bomb = deflated(struct.pack("<HH2sHL", 8, 0x1140, b"SQ", 0, len(items)), items)
     answer = send_bytes(bomb, image, DEFLATED)
-    assert answer == (0xA700, "The object has over 400,000 sequence items")
+    assert answer == (0xA700, "The object has over 300,000 sequence items")
 
 
 def test_deep_nesting(send_bytes, image):

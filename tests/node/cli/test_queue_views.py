@@ -73,10 +73,11 @@ def test_show_has_the_series_the_errands_and_what_is_missing(site):
 
 
 def test_show_folds_a_run_of_equal_events(sqlite_site):
+    job_id = sqlite_site.job("done")
     with sqlite_site.database.write() as transaction:
         for _ in range(800):
-            transaction.record(1, "received", "1 object from PACS@10.1.2.3", "PACS@10.1.2.3")
-    page = sqlite_site.queue("show", 1).stdout
+            transaction.record(job_id, "received", "1 object from PACS@10.1.2.3", "PACS@10.1.2.3")
+    page = sqlite_site.queue("show", job_id).stdout
     assert page.count("1 object from PACS@10.1.2.3") == 1 and "800 times" in page
 
 

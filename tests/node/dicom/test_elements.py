@@ -86,7 +86,7 @@ def test_the_number_of_elements_and_items_is_limited(monkeypatch):
     monkeypatch.setattr(elements, "MAX_ITEMS", 100)
     sequence = struct.pack("<HHL", 0x40, 0xA730, UNDEFINED)
     for flood in (bytes(8000), sequence + struct.pack("<HHL", 0xFFFE, 0xE000, 0) * 1000):
-        with pytest.raises(UnreadableFileError, match="over (1,000 elements|100 sequence items)"):
+        with pytest.raises(UnreadableFileError, match=r"over (1,000 elements|100 sequence items)"):
             summarise(IDENTITY + flood, Path("x"), HeaderLimits())
 
 
