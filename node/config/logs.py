@@ -26,10 +26,18 @@ class _Stderr:
         """Nothing is buffered."""
 
 
+class _OwnMessages(logging.Handler):
+    """Takes all that is logged by the standard library, and passes on only what the models say."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("dcenode."):
+            structlog.get_logger().log(record.levelno, record.getMessage())
+
+
 def configure_logs() -> None:
     # Libraries quote the values that they dislike, patient names among them.
     warnings.simplefilter("ignore")
-    logging.disable()
+    logging.basicConfig(handlers=[_OwnMessages()], force=True)
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,

@@ -18,11 +18,11 @@ from dcenode.node.config.addresses import host_and_port
 from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Settings
 from dcenode.node.net.association import IncomingAssociation
-from dcenode.node.net.entity import new_entity
+from dcenode.node.net.entity import hang_up, new_entity
 from dcenode.node.net.gate import Gate
 from dcenode.node.net.objects import Reception
 
-_STOP_POLL_S = 0.1
+_POLL_S = 3600  # a stop wakes the loop by itself
 _WAIT_FOR_ASSOCIATIONS_S = 5
 
 log = structlog.get_logger()
@@ -37,7 +37,7 @@ class Listener(ThreadedAssociationServer):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._gate = Gate(settings)
-        self._thread = threading.Thread(target=self.serve_forever, args=[_STOP_POLL_S], daemon=True)
+        self._thread = threading.Thread(target=self.serve_forever, args=[_POLL_S], daemon=True)
         self._serving: set[threading.Thread] = set()
         entity = new_entity(settings)
         entity.maximum_associations = settings.limits.associations
@@ -60,6 +60,7 @@ class Listener(ThreadedAssociationServer):
 
     def stop(self) -> None:
         """An object being written is finished; its sender may or may not hear of it."""
+        hang_up(self.socket)
         socketserver.BaseServer.shutdown(self)  # the override expects a server that its AE made
         self.server_close()
         self._gate.close()
@@ -84,6 +85,9 @@ class Listener(ThreadedAssociationServer):
                     ).run(admitted)
         finally:
             self._serving.discard(threading.current_thread())
+
+    def service_actions(self) -> None:
+        """pynetdicom's collects all garbage every 60 connections, which halts every transfer."""
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if error := sys.exception():

@@ -21,6 +21,10 @@ from dcenode.node.config.tls import tls_problem
 from dcenode.node.net.entity import hang_up, new_entity, tune
 from dcenode.node.net.size_limits import limit_reads
 
+REFUSES_CLASS = (
+    "it does not accept "  # begins the cause when the peer is up, but wants no such class
+)
+
 
 class UnreachableError(Exception):
     """Nothing can be asked of the peer now."""
@@ -120,7 +124,7 @@ class Requestor:
             return f"it rejected the association: {self._rejection.reason_str}"
         if refused := association.rejected_contexts:
             names = (context.abstract_syntax.name for context in refused if context.abstract_syntax)
-            return f"it does not accept {', '.join(names)}"
+            return REFUSES_CLASS + ", ".join(names)
         # Under TLS 1.3 a refusal of the client's certificate comes after the handshake.
         hint = "; check that it trusts the node's certificate" if self._tls else ""
         return f"it aborted or did not answer the association request{hint}"

@@ -10,7 +10,7 @@ from pynetdicom.association import Association
 from pynetdicom.presentation import build_context
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
-from dcenode.node.net.requestor import Requestor, UnreachableError
+from dcenode.node.net.requestor import REFUSES_CLASS, Requestor, UnreachableError
 
 SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 
@@ -35,7 +35,7 @@ def _store(association: Association, dataset: Dataset) -> None:
     except RuntimeError as error:
         raise UnreachableError("it ended the association") from error
     except ValueError as error:
-        raise NotStoredError(f"it does not accept {dataset.SOPClassUID.name}") from error
+        raise NotStoredError(REFUSES_CLASS + dataset.SOPClassUID.name) from error
     if status is None:
         association.abort()
         raise NotStoredError("it aborted or did not answer the C-STORE")

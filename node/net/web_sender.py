@@ -16,7 +16,7 @@ from dcenode.node.net.requestor import UnreachableError
 from dcenode.node.net.sender import NotStoredError
 
 _MULTIPART = 'multipart/related; type="application/dicom"'
-_ABOUT_THE_OBJECT = {400, 409, 413, 415}
+_ABOUT_THE_OBJECT = {400, 409, 413, 415, 500}  # an object that a server trips over blocks no other
 
 
 class WebSender:

@@ -2,18 +2,19 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import structlog
 from pydicom import Dataset, uid
 
 from dcenode.node.config.destinations import Destination, WebAddress
 from dcenode.node.config.logs import loggable
-from dcenode.node.config.settings import Outbox, Settings
+from dcenode.node.config.settings import Settings
 from dcenode.node.dicom.files import UnreadableFileError, read_file
-from dcenode.node.net.requestor import UnreachableError
+from dcenode.node.net.requestor import REFUSES_CLASS, UnreachableError
 from dcenode.node.net.sender import NotStoredError, Sender
 from dcenode.node.net.web_sender import WebSender
+from dcenode.node.services.back_off import back_off
 from dcenode.node.services.stopping import Stop
 from dcenode.node.services.waiting import Waiter
 from dcenode.node.store import outbox, processes
@@ -22,18 +23,11 @@ from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
 
 _PAUSE_AFTER_ERROR_S = 2
-_MOST_DOUBLINGS = 40
-_REFUSES_CLASS = "it does not accept "  # how the sender says so
 _PLAIN_SR_ADVICE = (
     "; set plain_sr = true and reprocess the job, or take the report out of `objects`"
 )
 
 log = structlog.get_logger()
-
-
-def back_off(earlier_failures: int, settings: Outbox) -> timedelta:
-    delay_s = settings.first_retry_s * 2 ** min(earlier_failures, _MOST_DOUBLINGS)
-    return timedelta(seconds=min(delay_s, settings.longest_retry_s))
 
 
 @dataclass(frozen=True)
@@ -112,7 +106,7 @@ class Courier:
             if untried:
                 self._send(untried)
         except UnreachableError as error:
-            is_outage = not str(error).startswith(_REFUSES_CLASS)
+            is_outage = not str(error).startswith(REFUSES_CLASS)
             self._postpone(list(untried), str(error), is_outage=is_outage)
         return True
 
@@ -161,7 +155,7 @@ class Courier:
     ) -> None:
         if not failed or self._is_cut_off:
             return
-        if problem.startswith(_REFUSES_CLASS) and uid.Comprehensive3DSRStorage.name in problem:
+        if problem.startswith(REFUSES_CLASS) and uid.Comprehensive3DSRStorage.name in problem:
             problem += _PLAIN_SR_ADVICE
         delay = back_off(max(delivery.failures for delivery in failed), self._retries)
         with self._database.write() as transaction:

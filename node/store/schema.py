@@ -183,6 +183,7 @@ deliveries = sa.Table(
     sa.Column("sent_at", UtcTime),
     sa.UniqueConstraint("output_id", "destination"),
     sa.Index(None, "due_at"),
+    sa.Index(None, "destination", "due_at"),
     sa.CheckConstraint("(state = 'pending') = (due_at IS NOT NULL)", name="pending_is_due"),
 )
 

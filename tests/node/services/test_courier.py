@@ -8,7 +8,8 @@ from pynetdicom import AE, evt
 
 from dcenode.node.config.roles import Role
 from dcenode.node.config.settings import Outbox
-from dcenode.node.services.courier import Courier, back_off
+from dcenode.node.services.back_off import back_off
+from dcenode.node.services.courier import Courier
 from dcenode.node.store import admin, outbox, processes, rerouting
 from dcenode.node.store.schema import deliveries, events, outputs, pauses
 

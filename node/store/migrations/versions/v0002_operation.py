@@ -15,6 +15,7 @@ def upgrade() -> None:
     op.add_column("results", sa.Column("finished_at", sa.DateTime))
     op.execute("UPDATE results SET finished_at = created_at")
     op.add_column("outputs", sa.Column("purged_at", sa.DateTime))
+    op.create_index("ix_deliveries_destination_due_at", "deliveries", ["destination", "due_at"])
     with op.batch_alter_table("events") as events:
         events.alter_column("job_id", existing_type=sa.Integer, nullable=True)
         events.add_column(sa.Column("actor", sa.Text))
