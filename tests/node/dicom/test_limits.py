@@ -55,7 +55,7 @@ def set_points(contour, points_mm, repeats=1):
 
 
 def many_contours(structures):
-    set_raw(structures.ROIContourSequence[0], "ContourSequence", "SQ", EMPTY_ITEM * 400_000)
+    set_raw(structures.ROIContourSequence[0], "ContourSequence", "SQ", EMPTY_ITEM * 250_000)
 
 
 def many_points(structures):
