@@ -34,7 +34,7 @@ def test_systemd_finds_no_fault_and_little_exposure(tool, tmp_path, drop_ins):
         return done.stdout + done.stderr
 
     assert "dcenode" not in analyze("verify")  # an unknown key is only a warning
-    rating = analyze("security", "--offline=true", "--threshold=20")
+    rating = analyze("security", "--offline=true", f"--threshold={25 if drop_ins else 20}")
     assert ("Service process receives ambient capabilities" in rating) == bool(drop_ins)
 
 

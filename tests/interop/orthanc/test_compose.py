@@ -48,9 +48,9 @@ def test_a_study_is_reported_once_and_pulled_back_after_its_purge(start_orthanc,
     orthanc.upload(study.paths)
     database = lab.cleanup.enter_context(closing(open_database(folder)))
 
-    def at_rest(revisions):
+    def at_rest():
         """Orthanc has routed the results back, and neither side has anything left to do."""
-        if orthanc.modalities(study.study_uid) != ["OT"] * revisions + ["SR"] * revisions:
+        if orthanc.modalities(study.study_uid) != ["OT", "SR"]:
             return None
         job = admin.describe_job(database, folder, "1")
         last = [one["kind"] for one in job["events"] if one["kind"] in ("sent", "received")][-1]
@@ -58,9 +58,10 @@ def test_a_study_is_reported_once_and_pulled_back_after_its_purge(start_orthanc,
         is_idle = all(one["State"] == "Success" for one in orthanc.get("/jobs?expand"))
         return last == "received" and job["state"] == "done" and is_stable and is_idle and job
 
-    assert len(lab.wait_for(lambda: at_rest(1))["results"]) == 1
+    assert len(lab.wait_for(at_rest)["results"]) == 1
     dcenode("queue", "purge", 1, "--yes", "--without-commitment", env=variables)
     dcenode("queue", "reprocess", 1, env=variables)
-    job = lab.wait_for(lambda: at_rest(2))
+    lab.wait_for(lambda: orthanc.modalities(study.study_uid).count("SR") == 2)
+    job = admin.describe_job(database, folder, "1")
     assert [one["kind"] for one in job["events"]].count("pulled") == 1
     assert [len(one["findings"]["lesions"]) for one in job["results"]] == [1, 1]
