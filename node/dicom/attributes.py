@@ -48,8 +48,9 @@ class Attributes:
         return value if _is_many(value.__class__) else (value,)
 
     def text(self, *keywords: str) -> str:
-        values = self.values(*keywords)
-        return "\\".join(map(str, values)).strip() if values else ""
+        if (value := self.value(*keywords)) is None:
+            return ""
+        return ("\\".join(map(str, value)) if _is_many(value.__class__) else str(value)).strip()
 
     def words(self, *keywords: str) -> tuple[str, ...]:
         return tuple([str(value).strip().upper() for value in self.values(*keywords)])

@@ -33,10 +33,10 @@ _LONGEST_REMEMBERED_BYTES = 256
 class Elements:
     """One data set or item. Keep the encoded bytes open for as long as it is used."""
 
-    __slots__ = ("_character_set", "_data", "_is_little", "places")
+    __slots__ = ("_data", "_is_little", "character_set", "places")
 
     def __init__(self, data: Encoded, character_set: bytes, *, is_little: bool) -> None:
-        self._data, self._character_set, self._is_little = data, character_set, is_little
+        self._data, self.character_set, self._is_little = data, character_set, is_little
         # By tag: the VR, start and end of a value, or the items of a sequence.
         self.places: dict[int, tuple[bytes, int, int] | list[Elements]] = {}
 
@@ -52,10 +52,6 @@ class Elements:
         vr, start, end = place
         convert = _converted if end - start <= _LONGEST_REMEMBERED_BYTES else _converted.__wrapped__
         return convert(tag, vr, self._data[start:end], self.character_set, self._is_little)
-
-    @property
-    def character_set(self) -> bytes:
-        return self.raw(_CHARACTER_SET) if _CHARACTER_SET in self.places else self._character_set
 
 
 @lru_cache(maxsize=4096)
@@ -118,6 +114,8 @@ class Walk:
                 at = stop if length == _UNDEFINED else at
             else:
                 places[tag] = vr, start, at if at < end else end
+                if tag == _CHARACTER_SET:
+                    elements.character_set = elements.raw(tag)[:_LONGEST_REMEMBERED_BYTES]
         raise OverLimitError(f"has over {MAX_ELEMENTS:,} elements")
 
     def _items(
