@@ -1,13 +1,15 @@
 """What the node asks of the archive: missing images, and commitment before a purge."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic_settings import NoDecode
 
 from dcenode.node.config.destinations import DicomAddress
 from dcenode.node.config.tables import Days, Seconds, Table
 
 
 class Pull(Table):
-    address: DicomAddress
+    address: Annotated[DicomAddress, NoDecode]  # its variable holds text, not JSON
     method: Literal["move", "get"] = "move"
     after_s: Seconds = 30
     timeout_s: Seconds = 900

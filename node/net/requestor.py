@@ -18,7 +18,7 @@ from dcenode.models.errors import InputError
 from dcenode.node.config.destinations import DicomAddress
 from dcenode.node.config.settings import Settings
 from dcenode.node.config.tls import tls_problem
-from dcenode.node.net.entity import hang_up, new_entity, tune
+from dcenode.node.net.entity import MAX_PDU_BYTES, hang_up, new_entity, tune
 from dcenode.node.net.size_limits import limit_reads
 
 REFUSES_CLASS = (
@@ -56,6 +56,7 @@ class Requestor:
                 self._peer.port,
                 list(contexts),
                 self._peer.ae_title,
+                max_pdu=MAX_PDU_BYTES,
                 ext_neg=list(roles),
                 tls_args=self._tls_arguments(),
                 evt_handlers=[

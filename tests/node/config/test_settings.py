@@ -91,3 +91,10 @@ def test_a_mistyped_url_is_refused_without_its_password(url):
     with pytest.raises(InputError, match="URL") as raised:
         load_settings(None, destinations=[url])
     assert "SECRET" not in str(raised.value)
+
+
+def test_an_address_in_a_variable_is_plain_text(monkeypatch):
+    monkeypatch.setenv("DCENODE_PULL__ADDRESS", "PACS@10.1.2.3:104")
+    monkeypatch.setenv("DCENODE_RETENTION__COMMITMENT", "PACS@10.1.2.3:104")
+    settings = load_settings(None)
+    assert str(settings.pull.address) == str(settings.retention.commitment) == "PACS@10.1.2.3:104"
