@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,25 +11,21 @@ from dcenode.models.lesion import Lesion, Side, Signal
 from dcenode.models.view import View, standard_view
 from dcenode.node.dicom import limits
 from dcenode.node.dicom.enhancement import (
-    Scene,
     arrives_at_once,
-    block_shape,
-    coarsen,
     not_enhancing,
     pre_contrast_phase,
     runs_backwards,
 )
 from dcenode.node.dicom.files import UnreadableFileError
 from dcenode.node.dicom.geometry import Points, transform
-from dcenode.node.dicom.pixels import Stored, read_stored, rescaled
 from dcenode.node.dicom.placed import PlacedMask
 from dcenode.node.dicom.reasons import Code, NotAssessed, Refusal
 from dcenode.node.dicom.roi import Roi
+from dcenode.node.dicom.scene import read_box, sample_scene
 from dcenode.node.dicom.stack import Stack
 from dcenode.node.dicom.survey import Matched, Survey
 
 WHOLE_STUDY = "study"  # the name under which a study with no lesion is not assessed
-_SCENE_SLICES = 12
 _MIDLINE_MM = 10.0
 _HEADER_SIDES: dict[str, Side] = {"L": "left", "R": "right"}
 
@@ -90,7 +85,7 @@ def find_pre_contrast(stack: Stack) -> int | Refusal:
     """The check of a dynamic's signal, where no lesion helps with it."""
     try:
         _check_files(stack)
-        return pre_contrast_phase(_sample_scene(stack, skip=range(0)), None, stack.times_s)
+        return pre_contrast_phase(sample_scene(stack, skip=range(0)), None, stack.times_s)
     except UnreadableFileError as error:
         return _unreadable(stack, error)
     except limits.TooLargeError as error:
@@ -100,7 +95,7 @@ def find_pre_contrast(stack: Stack) -> int | Refusal:
 def load_unchecked(match: Matched) -> LoadedLesion:
     """Only for showing a lesion that the checks of its signal have refused."""
     box = _box(match)
-    return _cropped(match, match.stack, _read_box(match.stack, box)[0], box)
+    return _cropped(match, match.stack, read_box(match.stack, box)[0], box)
 
 
 def _load(match: Matched, crops: limits.Allowance) -> LoadedLesion | Refusal:
@@ -110,10 +105,10 @@ def _load(match: Matched, crops: limits.Allowance) -> LoadedLesion | Refusal:
         return limits.too_large(
             f"the study's lesions span over {limits.MAX_CROP_VALUES:,} voxels, counting all phases"
         )
-    signal, scene = _read_box(stack, box)
+    signal, scene = read_box(stack, box)
     curve = signal[:, match.mask.within(box)].mean(axis=1, dtype=np.float64)
     if not arrives_at_once(curve):
-        elsewhere = _sample_scene(stack, skip=range(box[0].start, box[0].stop))
+        elsewhere = sample_scene(stack, skip=range(box[0].start, box[0].stop))
         scene = np.concatenate([scene, elsewhere], axis=1)
     pre = pre_contrast_phase(scene, curve, stack.times_s)
     if isinstance(pre, Refusal):
@@ -155,48 +150,6 @@ def _check_files(stack: Stack) -> None:
 def _unreadable(stack: Stack, error: UnreadableFileError) -> Refusal:
     reason = f"An image of {stack.label} {error.problem}. Send the dynamic again, uncompressed."
     return Refusal(Code.UNREADABLE_PIXELS, reason)
-
-
-def _read_box(stack: Stack, box: Box) -> tuple[Signal, Scene]:
-    slices = range(box[0].start, box[0].stop)
-    signal = np.empty([len(stack.phases), *(axis.stop - axis.start for axis in box)], np.float32)
-
-    def crop(phase: int, index: int, stored: Stored) -> None:
-        signal[phase, index - slices.start] = rescaled(stored[box[1:]], stack.phases[phase][index])
-
-    scene = _read_scene(stack, slices, crop)
-    return _finite(signal, stack), scene
-
-
-def _sample_scene(stack: Stack, skip: range) -> Scene:
-    spread = np.linspace(0, stack.grid.slices - 1, _SCENE_SLICES).round().astype(int)
-    return _read_scene(stack, sorted(set(spread.tolist()) - set(skip)))
-
-
-def _read_scene(
-    stack: Stack, slices: Sequence[int], also: Callable[[int, int, Stored], None] | None = None
-) -> Scene:
-    """`also` sees each frame, which is then decoded only once."""
-    plane, block = stack.grid.first, block_shape(stack.grid.first)
-    frames = len(stack.phases) * len(slices)
-    blocks = (plane.rows // block[0]) * (plane.columns // block[1])
-    pixels = frames * plane.rows * plane.columns
-    if pixels > limits.MAX_DECODED_PIXELS or frames * blocks > limits.MAX_SCENE_BLOCKS:
-        cause = f"it needs {frames:,} images of {plane.columns} x {plane.rows} pixels to be read"
-        raise limits.TooLargeError(cause)
-    scene = np.empty((len(stack.phases), len(slices), blocks), np.float32)
-    for phase, index, stored in read_stored(stack, slices):
-        source = stack.phases[phase][index]
-        scene[phase, slices.index(index)] = rescaled(coarsen(stored, *block), source)
-        if also:
-            also(phase, index, stored)
-    return _finite(scene, stack).reshape(len(stack.phases), -1)
-
-
-def _finite(values: Signal, stack: Stack) -> Signal:
-    if not np.isfinite(values).all():
-        raise UnreadableFileError(stack.first.instance.path, "holds values that are not finite")
-    return values
 
 
 def _side(stack: Stack, match: Matched) -> Side | None:

@@ -5,6 +5,7 @@ ordinary is left to it.
 """
 
 import struct
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,36 @@ _FORMAT = [
 _ANY_FILE = HeaderLimits()
 
 
+@dataclass(frozen=True, slots=True)
+class PixelLayout:
+    start: int  # in the file
+    rows: int
+    columns: int
+    bits_stored: int  # of 16
+    is_signed: bool
+
+    def read_rows(self, path: Path, rows: slice) -> NDArray[Any]:
+        count, row_bytes = rows.stop - rows.start, 2 * self.columns
+        with reading(path), path.open("rb", buffering=0) as file:
+            file.seek(self.start + rows.start * row_bytes)
+            return self.values(file.read(count * row_bytes), 0, count)
+
+    def values(self, content: bytes, start: int, rows: int) -> NDArray[Any]:
+        kind = "<i2" if self.is_signed else "<u2"
+        pixels = np.frombuffer(content, kind, rows * self.columns, start)
+        # The unused bits may hold anything, such as an overlay.
+        if unused := 16 - self.bits_stored:
+            pixels = pixels << unused >> unused if self.is_signed else pixels & (0xFFFF >> unused)
+        return pixels.reshape(rows, self.columns)
+
+
 def plain_pixels(path: Path) -> NDArray[Any] | None:
     """The stored values of a file of one frame, or None if it is not ordinary."""
+    found = read_plain(path)
+    return found and found[1]
+
+
+def read_plain(path: Path) -> tuple[PixelLayout, NDArray[Any]] | None:
     with reading(path), path.open("rb", buffering=0) as file:
         content = file.readall()
         header = read_header(content, _ANY_FILE)
@@ -52,8 +81,5 @@ def plain_pixels(path: Path) -> NDArray[Any] | None:
     head += struct.pack("<I", size_bytes)
     if not content.startswith(head, start) or header.bytes_after < len(head) + size_bytes:
         return None
-    pixels = np.frombuffer(content, "<i2" if signed else "<u2", rows * columns, start + len(head))
-    # The unused bits may hold anything, such as an overlay.
-    if unused := allocated - stored:
-        pixels = pixels << unused >> unused if signed else pixels & (2**stored - 1)
-    return pixels.reshape(rows, columns)
+    layout = PixelLayout(start + len(head), rows, columns, stored, bool(signed))
+    return layout, layout.values(content, layout.start, rows)

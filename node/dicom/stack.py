@@ -1,8 +1,11 @@
 """Volumes that repeat one scan on one grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dcenode.node.config.selection import Patterns, matches
 from dcenode.node.dicom.contrast import Contrast
@@ -10,12 +13,20 @@ from dcenode.node.dicom.frames import Frame, Stamps
 from dcenode.node.dicom.geometry import Grid
 from dcenode.node.dicom.instance import Instance
 from dcenode.node.dicom.ordering import phase_times_s
+from dcenode.node.dicom.plain_pixels import PixelLayout
 from dcenode.node.dicom.reasons import Refusal
 
 
 class Source(NamedTuple):
     instance: Instance
     frame: Frame
+
+
+class Digest(NamedTuple):
+    """What is needed of an image that is not near a lesion, and where to find the rest."""
+
+    layout: PixelLayout
+    blocks: NDArray[np.float32]  # its part of a scene
 
 
 Volume = dict[int, Source]  # by slice; it has gaps only where its stack has a problem
@@ -32,6 +43,8 @@ class Stack:
     problem: Refusal | None = None
     declared_whole: bool = False
     by_numbering: bool = False  # nothing but the numbering orders some of the phases
+    # By UID, for the images that have been read ahead.
+    digests: dict[str, Digest] = field(default_factory=dict, repr=False)
 
     @property
     def first(self) -> Source:

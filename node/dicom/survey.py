@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dcenode.node.config.selection import Selection
 from dcenode.node.dicom import limits
 from dcenode.node.dicom.dynamics import find_stacks
+from dcenode.node.dicom.eligibility import not_breast, why_left_out
 from dcenode.node.dicom.files import UnreadableFileError, read_file, reading
 from dcenode.node.dicom.instance import Instance
 from dcenode.node.dicom.matching import match_dynamic, referenced, stacks_in_frame
@@ -63,6 +64,20 @@ class Survey:
     @property
     def lesions(self) -> list[Matched | Refused]:
         return [verdict for verdict in self.verdicts if not isinstance(verdict, Skipped)]
+
+    @property
+    def measurable(self) -> list[Stack]:
+        """The dynamics that a lesion could be measured on, as far as their headers tell."""
+        return [
+            stack
+            for stack in self.stacks
+            if not (
+                stack.problem
+                or why_left_out(stack, self.selection)
+                or not_breast(stack, self.selection)
+            )
+            and not any(instance.pixel_problem for instance in stack.instances)
+        ]
 
     @property
     def has_lesion_roi(self) -> bool:

@@ -49,11 +49,10 @@ class JobRunner:
 
     def run_next(self) -> bool:
         """Whether a job was due."""
-        lease = leases.claim(
-            self.database, timedelta(seconds=self.settings.jobs.timeout_s), self.process_id
-        )
-        if lease is None:
-            return False
+        duration = timedelta(seconds=self.settings.jobs.timeout_s)
+        while (lease := leases.claim(self.database, duration, self.process_id)) is None:
+            if not self._recall.read_some_ahead():
+                return False
         try:
             self._run(lease)
         except leases.LeaseLostError:
@@ -77,6 +76,8 @@ class JobRunner:
         if study:
             stacks = self._recall.stacks(lease.job_id, study)
             survey = survey_study(study, self.settings.selection, stacks)
+            if not survey.has_lesion_roi:
+                self._recall.expect_lesion_on(survey.measurable)
         earlier = results.newest_first(self.database, lease.job_id)
         fingerprint = self._fingerprint(lease, survey) if survey else ""
         is_reported = bool(earlier) and earlier[0].fingerprint == fingerprint
