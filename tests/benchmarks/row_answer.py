@@ -6,6 +6,7 @@ for its association, and stops when storescp has the SR whole. The script reads 
 the page cache, and only writes its SR to disk. The models are trained on phantoms.
 """
 
+import gc
 import os
 import re
 import select
@@ -84,6 +85,7 @@ def compare(method, studies, scratch):
             trial = Trial(site, study, model, differences)
             label = f"{name}, {study.label}"
             yield Comparison(label, trial.script, trial.node, SPEEDUP, warm_up=study is studies[0])
+    gc.unfreeze()
     if method:
         yield Figure(f"{name}, largest difference in probability", max(differences), at_most=0.01)
 
@@ -100,6 +102,10 @@ class Trial:
     def script(self):
         self.study = study = with_new_uids(self.original, self.site.folder / "study")
         self.expected = self.site.folder / "script.dcm"
+        # As in the node's worker, no collection need walk what was imported or left from before.
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
         start = time.perf_counter()
         plain_script.answer(
             study.image_paths, study.roi_path, self.model, self.expected, study.series_number
