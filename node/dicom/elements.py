@@ -23,11 +23,12 @@ MAX_ELEMENTS = 2_000_000  # a multi-frame image has up to 200 a frame
 MAX_ITEMS = 300_000  # and up to 40 of these
 ALL_TAGS = range(0xFFFE0000)
 _CHARACTER_SET = 0x00080005
+_DELIMITERS = 0xFFFE  # their group
 _ITEM, _END_OF_ITEM, _END_OF_SEQUENCE = 0xE000, 0xE00D, 0xE0DD
 _UNDEFINED = 0xFFFFFFFF
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
 _MAY_BE_SEQUENCES = (b"SQ", b"UN", b"")
-_LONGEST_REMEMBERED_BYTES = 256
+_LONGEST_VALUE_BYTES = 1024  # of those that a summary reads, the longest allowed has 64 characters
 
 
 class Elements:
@@ -45,13 +46,14 @@ class Elements:
         return self._data[place[1] : place[2]] if isinstance(place, tuple) else b""
 
     def value(self, tag: int) -> Any:
-        """As pydicom gives it; None if it is empty or malformed. Do not change it."""
+        """As pydicom gives it; None if it is empty, malformed or bulk data. Do not change it."""
         place = self.places[tag]
         if isinstance(place, list):
             return place or None
         vr, start, end = place
-        convert = _converted if end - start <= _LONGEST_REMEMBERED_BYTES else _converted.__wrapped__
-        return convert(tag, vr, self._data[start:end], self.character_set, self._is_little)
+        if end - start > _LONGEST_VALUE_BYTES:
+            return None
+        return _converted(tag, vr, self._data[start:end], self.character_set, self._is_little)
 
 
 @lru_cache(maxsize=4096)
@@ -77,24 +79,35 @@ class Walk:
         order = "<" if is_little else ">"
         self._explicit_head = struct.Struct(f"{order}HH2sH").unpack_from
         self._implicit_head = struct.Struct(f"{order}HHL").unpack_from
-        self._item_tag = struct.pack(f"{order}HH", 0xFFFE, _ITEM)
+        self._item_tag = struct.pack(f"{order}HH", _DELIMITERS, _ITEM)
+        self._end_of_sequence = struct.pack(f"{order}HHL", _DELIMITERS, _END_OF_SEQUENCE, 0)
         self._elements_allowed = iter(range(MAX_ELEMENTS))
         self._items_allowed = iter(range(MAX_ITEMS))
 
     def data_set(self, start: int, tags: range) -> tuple[Elements, int]:
         """Stops before the first element outside `tags`, and gives that position too."""
-        return self._elements(start, len(self._data), tags, b"", 0, is_explicit=True)
+        end = len(self._data)
+        return self._elements(start, end, end, tags, b"", 0, is_explicit=True)
 
     def _elements(
-        self, at: int, end: int, tags: range, character_set: bytes, depth: int, *, is_explicit: bool
+        self,
+        at: int,
+        stop: int,
+        end: int,
+        tags: range,
+        character_set: bytes,
+        depth: int,
+        *,
+        is_explicit: bool,
     ) -> tuple[Elements, int]:
+        """No element begins at `stop` or later, and none reaches beyond `end`."""
         data, explicit_head, implicit_head = self._data, self._explicit_head, self._implicit_head
         elements = Elements(data, character_set, is_little=self._is_little)
         places, first, beyond = elements.places, tags.start, tags.stop
         first_vr = data[at + 4 : at + 6]
         is_explicit = is_explicit and first_vr.isalpha() and first_vr.isupper()
         for _ in self._elements_allowed:
-            if at + 8 > end:
+            if at >= stop or at + 8 > end:
                 return elements, at
             group, number, vr, length = explicit_head(data, at)
             if not first <= (tag := group << 16 | number) < beyond:
@@ -110,12 +123,12 @@ class Walk:
             if length == _UNDEFINED or (
                 vr in _MAY_BE_SEQUENCES and length and data[start : start + 4] == self._item_tag
             ):
-                places[tag], stop = self._items(start, min(at, end), vr, elements, depth + 1)
-                at = stop if length == _UNDEFINED else at
+                places[tag], reached = self._items(start, min(at, end), vr, elements, depth + 1)
+                at = reached if length == _UNDEFINED else at
             else:
                 places[tag] = vr, start, at if at < end else end
                 if tag == _CHARACTER_SET:
-                    elements.character_set = elements.raw(tag)[:_LONGEST_REMEMBERED_BYTES]
+                    elements.character_set = elements.raw(tag)[:_LONGEST_VALUE_BYTES]
         raise OverLimitError(f"has over {MAX_ELEMENTS:,} elements")
 
     def _items(
@@ -128,7 +141,10 @@ class Walk:
         for _ in self._items_allowed:
             if at + 8 > end:
                 return items, end
-            _, number, length = self._implicit_head(self._data, at)
+            group, number, length = self._implicit_head(self._data, at)
+            if group != _DELIMITERS:  # no item, or the one before gave a wrong length
+                found = self._data.find(self._end_of_sequence, at, end)
+                return items, end if found < 0 else found + 8
             at += 8
             if number == _END_OF_SEQUENCE:
                 return items, at
@@ -137,9 +153,9 @@ class Walk:
             stop = at + length
             if vr in _MAY_BE_SEQUENCES:  # otherwise a fragment of compressed pixels
                 item, reached = self._elements(
-                    at, min(stop, end), ALL_TAGS, character_set, depth, is_explicit=bool(vr)
+                    at, stop, end, ALL_TAGS, character_set, depth, is_explicit=bool(vr)
                 )
                 items.append(item)
-                stop = reached if length == _UNDEFINED else stop
+                stop = reached if length == _UNDEFINED else max(stop, reached)
             at = stop
         raise OverLimitError(f"has over {MAX_ITEMS:,} sequence items")

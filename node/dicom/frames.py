@@ -7,8 +7,10 @@ from pydicom.datadict import keyword_for_tag
 
 from dcenode.node.dicom.attributes import Attributes, Source, frame_attributes, seconds
 from dcenode.node.dicom.contrast import Contrast, read_contrast
+from dcenode.node.dicom.files import OverLimitError
 from dcenode.node.dicom.geometry import Plane, read_plane
 
+MAX_FRAMES = 20_000
 _PHILIPS_SCALE_SLOPE = (0x2005, 0x0E, "Philips MR Imaging DD 001")
 _SPACE_DIMENSIONS = {"InStackPositionNumber", "ImagePositionPatient"}
 
@@ -51,6 +53,8 @@ def read_frames(dataset: Source) -> tuple[Frame, ...]:
         plane = read_plane(attributes)
         if plane is None:
             return ()
+        if index == MAX_FRAMES:
+            raise OverLimitError(f"has over {MAX_FRAMES:,} frames")
         slope, intercept = _rescale(attributes)
         frames.append(
             Frame(

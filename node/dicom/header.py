@@ -11,6 +11,7 @@ from dcenode.node.dicom.attributes import Attributes
 from dcenode.node.dicom.elements import Elements, Encoded, Walk
 from dcenode.node.dicom.files import CHUNK_BYTES, MAX_INFLATED_BYTES, inflated
 
+END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
 _PREAMBLE_BYTES = 132
 _META_TAGS = range(0x00020000, 0x00030000)
 _COMMAND_TAGS = range(0x00010000)
@@ -32,6 +33,10 @@ class Header:
     syntax: uid.UID
     is_seekable: bool  # a whole file, whose frames lie at fixed places
     bytes_after: int  # from the start of the pixel data's element
+
+    @property
+    def pixel_head_bytes(self) -> int:
+        return 8 if self.syntax.is_implicit_VR else 12
 
 
 def read_header(data: Encoded, limits: HeaderLimits) -> Header:

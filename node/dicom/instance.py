@@ -15,7 +15,7 @@ from dcenode.node.dicom.attributes import Attributes, frame_attributes, parse_da
 from dcenode.node.dicom.elements import Elements, Encoded
 from dcenode.node.dicom.files import MAX_FRAME_PIXELS, OverLimitError, UnreadableFileError, reading
 from dcenode.node.dicom.frames import Frame, read_frames
-from dcenode.node.dicom.header import Header, HeaderLimits, read_header
+from dcenode.node.dicom.header import END_OF_FRAGMENTS, Header, HeaderLimits, read_header
 from dcenode.node.dicom.kinds import IMAGE_CLASSES, ROI_CLASSES, TRANSFER_SYNTAXES
 
 SUMMARY_VERSION = 1  # raise it whenever the same file would give another summary
@@ -23,7 +23,6 @@ PRODUCT = "dcenode"  # the manufacturer and model name of our results
 PHANTOM_MODEL_NAME = "dcenode phantom"
 
 _ANY_FILE = HeaderLimits()
-_END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
 _ROI_DATES = ("StructureSet", "Content", "InstanceCreation", "Series")
 _YEARS = {"D": 365.25, "W": 365.25 / 7, "M": 12, "Y": 1}
 
@@ -200,9 +199,8 @@ def _pixel_problem(parsed: Header, content: Encoded, frames: tuple[Frame, ...]) 
     if (header.integer("NumberOfFrames") or 1) != len(frames):
         return "describes another number of frames than it holds"
     if syntax.is_encapsulated:
-        whole = _END_OF_FRAGMENTS in content[len(content) - min(parsed.bytes_after, 2**16) :]
+        whole = END_OF_FRAGMENTS in content[len(content) - min(parsed.bytes_after, 2**16) :]
     else:
-        element_head = 8 if syntax.is_implicit_VR else 12
         bits = len(frames) * pixels * (header.integer("BitsAllocated") or 16)
-        whole = parsed.bytes_after - element_head >= bits // 8
+        whole = parsed.bytes_after - parsed.pixel_head_bytes >= bits // 8
     return None if whole else "has truncated pixel data"

@@ -48,6 +48,7 @@ class IncomingAssociation:
         association.start()
         # Only now is no object still being stored, however the association ended.
         association.join()
+        association.dimse.message = None  # or half a message would stay until a garbage collection
         self._finish()
 
     def _finish_before_release(self, event: Event) -> None:
@@ -72,7 +73,7 @@ class IncomingAssociation:
             association.acceptor.supported_contexts = accepted_contexts(
                 requestor.requested_contexts, self._settings
             )
-            storing = Storing(self._reception, self._settings.limits, self._sender)
+            storing = Storing(self._reception, self._sender)
             association.bind(evt.EVT_C_STORE, storing.handle)
             self._data_path.storing = storing
         else:

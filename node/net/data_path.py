@@ -27,7 +27,8 @@ _PDU_HEAD, _FRAGMENT_HEAD = struct.Struct(">BxL"), struct.Struct(">LBB")
 _SOP_CLASS, _COMMAND, _MESSAGE_ID, _DATA_SET_TYPE, _INSTANCE = 0x2, 0x100, 0x110, 0x800, 0x1000
 _C_STORE_REQUEST, _C_STORE_RESPONSE, _NO_DATA_SET = b"\x01\x00", b"\x01\x80", b"\x01\x01"
 _LONGEST_UID_BYTES = 256
-_READ_BYTES = 2**18
+_LONGEST_OTHER_DATA_SET_BYTES = 16_000_000  # a commitment report on 100,000 instances
+_READ_BYTES, _TLS_RECORD_BYTES = 2**18, 2**14
 _LINGER_S = 1  # then pynetdicom polls again, and applies its idle time-out
 
 
@@ -38,12 +39,13 @@ class DataPath:
         self._association = association
         self._connection = connection
         self._linger_ms = 1000 * min(_LINGER_S, settings.timeouts.network_s)
+        self._is_tls = isinstance(connection, ssl.SSLSocket)
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
         self._unread = memoryview(b"")
         self._pdu_bytes_left = 0
         self.storing: Storing | None = None
-        limit_reads(association, self, settings.limits)
+        limit_reads(association, self, _LONGEST_OTHER_DATA_SET_BYTES)
         self._read_as_usual = association.dul._read_pdu_data
         association.dul._read_pdu_data = self._read  # type: ignore[method-assign]
 
@@ -151,7 +153,8 @@ class DataPath:
         while count > len(self._unread):
             parts.append(self._unread)
             count -= len(self._unread)
-            self._unread = memoryview(self._connection.recv(_READ_BYTES))
+            most_bytes = _TLS_RECORD_BYTES if self._is_tls else _READ_BYTES
+            self._unread = memoryview(self._connection.recv(most_bytes))
             if not self._unread:
                 raise CutOffError
         parts.append(self._unread[:count])

@@ -109,7 +109,7 @@ class Requestor:
         if event.assoc.dul.socket and (connection := event.assoc.dul.socket.socket):
             self._connection = connection
             tune(connection, self._settings)
-            limit_reads(event.assoc, connection, self._settings.limits)
+            limit_reads(event.assoc, connection, self._settings.limits.object_bytes)
 
     def _note_rejection(self, event: Event) -> None:
         """pynetdicom takes a very quick rejection for a lost connection."""

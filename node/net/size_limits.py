@@ -7,7 +7,6 @@ from typing import Protocol
 from pynetdicom.association import Association
 from pynetdicom.events import Event
 
-from dcenode.node.config.settings import Limits
 from dcenode.node.net.entity import MAX_PDU_BYTES
 from dcenode.node.net.objects import Failure, RefusedError
 
@@ -27,7 +26,7 @@ class Source(Protocol):
     def recv_into(self, buffer: memoryview, /) -> int: ...
 
 
-def limit_reads(association: Association, connection: Source, limits: Limits) -> None:
+def limit_reads(association: Association, connection: Source, data_set_bytes: int) -> None:
     """pynetdicom itself reads whatever length a peer announces, 4 kB at a time."""
 
     def receive(nr_bytes: int) -> bytearray:
@@ -38,7 +37,7 @@ def limit_reads(association: Association, connection: Source, limits: Limits) ->
             or (message and message.encoded_command_set.tell() > MAX_COMMAND_BYTES)
         ):
             raise ConnectionAbortedError("the peer broke the protocol's limits")
-        if message and message.data_set and message.data_set.tell() > limits.object_bytes:
+        if message and message.data_set and message.data_set.tell() > data_set_bytes:
             message.data_set = _Overflow()
         buffer = bytearray(nr_bytes)
         view, filled = memoryview(buffer), 0
@@ -49,7 +48,7 @@ def limit_reads(association: Association, connection: Source, limits: Limits) ->
     association.dul.socket.recv = receive  # type: ignore[method-assign,union-attr]
 
 
-def held_data_set(event: Event, limits: Limits) -> Iterator[bytes]:
+def held_data_set(event: Event) -> Iterator[bytes]:
     if isinstance(getattr(event.request, "DataSet", None), _Overflow):
-        raise RefusedError(Failure.OUT_OF_RESOURCES, f"The object is over {limits.object_mb:g} MB")
+        raise RefusedError(Failure.OUT_OF_RESOURCES, "The object is too large to hold in memory")
     yield event.encoded_dataset(include_meta=False)

@@ -13,7 +13,6 @@ from pynetdicom.events import Event
 
 from dcenode.node.config.counters import OBJECTS
 from dcenode.node.config.logs import loggable
-from dcenode.node.config.settings import Limits
 from dcenode.node.net.objects import (
     CutOffError,
     Failure,
@@ -45,9 +44,8 @@ class Answer(NamedTuple):
 class Storing:
     """Close it once the association has ended."""
 
-    def __init__(self, reception: Reception, limits: Limits, sender: str) -> None:
+    def __init__(self, reception: Reception, sender: str) -> None:
         self._reception = reception
-        self._limits = limits
         self._sender = sender
         self._intake: Intake | None = None
         self._lock = threading.Lock()  # an association has two threads
@@ -77,7 +75,7 @@ class Storing:
             event.context.transfer_syntax,
         )
         request = Request(*(str(uid).encode() for uid in uids))
-        answer = self.answer(request, held_data_set(event, self._limits))
+        answer = self.answer(request, held_data_set(event))
         response = Dataset()
         response.Status = answer.status
         if answer.comment:

@@ -1,22 +1,25 @@
 """The objects of one association that are on disk, and not yet in the index."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 import structlog
 
+from dcenode.node.config.logs import loggable
 from dcenode.node.dicom.instance import Instance
 from dcenode.node.dicom.reasons import counted
+from dcenode.node.net.objects import Failure, RefusedError
 from dcenode.node.services.entries import as_key
-from dcenode.node.store import feeds, index
-from dcenode.node.store.database import STORE_ERRORS, Database, Transaction
+from dcenode.node.store import feeds, index, sweeping
+from dcenode.node.store.database import Database, Transaction
 from dcenode.node.store.folder import DataFolder, create_folder, study_folder, sync_folder
+from dcenode.node.store.leases import FEED_LAPSES_AFTER
 
-_INDEX_AFTER_S = 0.25
-_AGAIN_AFTER_ERROR_S = 1
+_INDEX_EVERY_S = 0.25
+_PAUSE_AFTER_ERROR_S = 1
+_FEW_OBJECTS = 20
 _MOST_STUDIES = 16  # a PACS may send over one association all day
 
 log = structlog.get_logger()
@@ -33,9 +36,9 @@ class Feed:
 
     def had(self, uid: str) -> bool:
         """Whether the index held this UID early in the feed. Newer ones show as files."""
-        if self.objects:
+        if self.objects >= _FEW_OBJECTS:
             return uid in self._uids
-        with self.database.read() as connection:  # many senders bring one object at a time
+        with self.database.read() as connection:  # many senders bring only a few
             return bool(index.stored_copies(connection, self.job_id, uid))
 
     @cached_property
@@ -45,7 +48,7 @@ class Feed:
 
 
 class Backlog:
-    """A timer's thread indexes it in batches, while the association's thread adds to it."""
+    """Its own thread indexes it in batches, while the association's thread adds to it."""
 
     def __init__(self, database: Database, folder: DataFolder, feeder: feeds.Feeder) -> None:
         self._database = database
@@ -53,19 +56,21 @@ class Backlog:
         self._feeder = feeder
         self._feeds: dict[str, Feed] = {}  # the most recently used last
         self._indexing = threading.RLock()
-        self._timer_is_set = False
+        self._is_closed = False
+        self._is_finished = threading.Event()
+        threading.Thread(target=self._run, daemon=True).start()
 
     def feed_for(self, instance: Instance) -> Feed:
         """On return, the study has a job, a folder and a feed that will last a moment."""
         feed = self._feeds.get(instance.study_uid)
-        if feed and self._database.clock() - feed.renewed_at < feeds.TRUSTED_FOR:
+        if feed and self._age(feed) < feeds.TRUSTED_FOR:
             return feed
         with self._indexing:
-            if len(self._feeds) >= _MOST_STUDIES and not feed:
-                self._end(next(iter(self._feeds.values())))
-            if feed:
+            if feed := self._feeds.get(instance.study_uid):
                 self._index(feed)
             else:
+                if len(self._feeds) >= _MOST_STUDIES:
+                    self._end(next(iter(self._feeds.values())))
                 feed = self._open(instance)
             self._feeds.pop(feed.study_uid, None)
             self._feeds[feed.study_uid] = feed
@@ -74,11 +79,9 @@ class Backlog:
     def add(self, feed: Feed, entry: index.Entry) -> None:
         """On return, a file that is on disk will be indexed, whatever becomes of this process."""
         feed.entries.append(entry)
-        if self._database.clock() - feed.renewed_at >= feeds.TRUSTED_FOR:
-            self.index_now()
-        elif not self._timer_is_set:
-            self._timer_is_set = True
-            _after(_INDEX_AFTER_S, self._index_later)
+        if self._age(feed) >= feeds.TRUSTED_FOR:
+            with self._indexing:
+                self._index(self._feeds.setdefault(feed.study_uid, feed))
 
     def index_now(self) -> None:
         with self._indexing:
@@ -87,30 +90,45 @@ class Backlog:
                     self._index(feed)
 
     def close(self) -> None:
+        """What cannot be written now, as on a full disk, is tried again until it can."""
+        self._is_closed = True
+        self._catch_up()
+
+    def _run(self) -> None:
+        pause_s = _INDEX_EVERY_S
+        while not self._is_finished.wait(pause_s):
+            pause_s = _INDEX_EVERY_S if self._catch_up() else _PAUSE_AFTER_ERROR_S
+
+    def _catch_up(self) -> bool:
         try:
             with self._indexing:
                 for feed in list(self._feeds.values()):
-                    self._end(feed)
-        except STORE_ERRORS:
-            # Otherwise a disk that was full for a moment would hold the study until a restart.
-            _after(_AGAIN_AFTER_ERROR_S, self.close)
+                    if self._is_closed or self._age(feed) > FEED_LAPSES_AFTER:
+                        self._end(feed)
+                self.index_now()
+                if self._is_closed and not self._feeds:
+                    self._is_finished.set()
+        except Exception as error:  # noqa: BLE001 - these objects have been acknowledged
+            log.error("cannot index", sender=self._feeder.sender, cause=loggable(error))
+            return False
+        return True
 
-    def _index_later(self) -> None:
-        self._timer_is_set = False
-        try:
-            self.index_now()
-        except STORE_ERRORS:
-            if not self._timer_is_set:
-                self._timer_is_set = True
-                _after(_AGAIN_AFTER_ERROR_S, self._index_later)
+    def _age(self, feed: Feed) -> timedelta:
+        return self._database.clock() - feed.renewed_at
 
-    def _open(self, instance: Instance) -> Feed:
+    def _open(self, instance: Instance, *, may_sweep: bool = True) -> Feed:
         study_uid, sender = instance.study_uid, str(self._feeder.sender)
         patient_id, accession = as_key(instance.patient_id), as_key(instance.accession)
         with self._database.write() as transaction:
             job_id = index.open_job(transaction, study_uid, patient_id, accession, sender)
-            self._renew(transaction, job_id, study_uid)
-        return Feed(self._database, study_uid, job_id, transaction.now)
+            # The files that a purge has yet to delete would be taken for new ones.
+            if not sweeping.is_owed(transaction.connection, job_id):
+                self._renew(transaction, job_id, study_uid)
+                return Feed(self._database, study_uid, job_id, transaction.now)
+        if not may_sweep:
+            raise RefusedError(Failure.OUT_OF_RESOURCES, f"Job {job_id} is being purged")
+        sweeping.sweep(self._database, self._folder, job_id)
+        return self._open(instance, may_sweep=False)
 
     def _renew(self, transaction: Transaction, job_id: int, study_uid: str) -> None:
         if feeds.renew(transaction, job_id, self._feeder):
@@ -135,9 +153,3 @@ class Backlog:
                 transaction.record(feed.job_id, "received", detail, sender)
         del self._feeds[feed.study_uid]
         log.info("received", job=feed.job_id, objects=feed.objects, sender=sender)
-
-
-def _after(delay_s: float, step: Callable[[], None]) -> None:
-    timer = threading.Timer(delay_s, step)
-    timer.daemon = True
-    timer.start()

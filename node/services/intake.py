@@ -21,6 +21,7 @@ from dcenode.node.store.feeds import Feeder
 from dcenode.node.store.folder import DataFolder, StagedFile, first_copy_file, sync_folder
 
 _BLOCK_BYTES = 2**20  # an association holds no more of an object than this
+_LONGEST_SUMMARY = 32_000_000  # characters; a frame takes about 700
 
 
 class AssociationIntake:
@@ -69,7 +70,10 @@ class AssociationIntake:
         if any(uid != as_key(uid) for uid in (instance.uid, instance.study_uid)):
             raise UnreadableFileError(staged.path, "has a UID that is far too long or holds a NUL")
         file = first_copy_file(instance.study_uid, instance.uid)
-        return instance, entry_for(instance, file, size_bytes, digest.hexdigest(), self._sender)
+        entry = entry_for(instance, file, size_bytes, digest.hexdigest(), self._sender)
+        if len(entry.summary) > _LONGEST_SUMMARY:
+            raise RefusedError(Failure.OUT_OF_RESOURCES, "The object's header is too big to index")
+        return instance, entry
 
     def _check_room(self, object_bytes: int, more_bytes: int) -> None:
         limits = self._limits

@@ -107,7 +107,7 @@ class Puller:
 
     def _storing(self) -> closing[Storing]:
         sender = f"{self._pull.address.ae_title}@{self._pull.address.host}"
-        return closing(Storing(self._receiver, self._settings.limits, sender))
+        return closing(Storing(self._receiver, sender))
 
     def _conclude(self, errand: Errand, haul: _Haul) -> None:
         """The index is the judge: an archive can report success for images sent elsewhere."""

@@ -5,13 +5,14 @@ from enum import Enum, auto
 
 import structlog
 
-from dcenode.node.dicom.files import read_file
-from dcenode.node.dicom.instance import Instance, read_instance
+from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
+from dcenode.node.dicom.pixel_fingerprint import fingerprint_pixels
 from dcenode.node.net.objects import Failure, RefusedError
 from dcenode.node.services.entries import entry_of_stored
 from dcenode.node.store import index
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder, StagedFile, instance_file, sync_folder
+from dcenode.node.store.schema import Kind
 
 log = structlog.get_logger()
 
@@ -34,16 +35,28 @@ class Resend:
 
     def admit(self) -> None:
         """Returns once the node is sure to have the object, or an equal or newer one."""
-        current = self._current_copy()
+        while not self._settle(self._current_copy()):
+            pass
+
+    def _settle(self, current: index.StoredCopy) -> bool:
+        """False if another copy took its place while this one was judged, outside the lock."""
         stored = self.folder.root / current.file
-        if not stored.exists():
-            self._restore(current)
-        elif current.sha256 != self.entry.sha256:
-            verdict = judge_resend(read_instance(stored), self.instance)  # outside the write lock
-            if verdict is Verdict.CONFLICT:
-                self._refuse()
-            if verdict is not Verdict.SAME:
-                self._keep_both(is_newer=verdict is Verdict.NEWER)
+        is_intact = stored.exists() and stored.stat().st_size == current.size_bytes
+        if current.sha256 == self.entry.sha256:
+            if not is_intact:
+                self._restore(current)
+            return True
+        if is_intact:
+            verdict = judge_resend(read_instance(stored), self.instance)
+        elif current.summary_version == SUMMARY_VERSION and _is_another_object(
+            Instance.from_json(current.summary, stored), self.instance
+        ):
+            verdict = Verdict.CONFLICT
+        else:
+            verdict = Verdict.NEWER
+        if verdict is Verdict.CONFLICT:
+            self._refuse()
+        return verdict is Verdict.SAME or self._keep(current, verdict, is_intact=is_intact)
 
     @property
     def _what(self) -> str:
@@ -65,14 +78,12 @@ class Resend:
 
     def _restore(self, lost: index.StoredCopy) -> None:
         """As after a backup that holds the database and not every file."""
-        if lost.sha256 != self.entry.sha256:
-            self._keep_both(is_newer=True)
-            return
         self.staged.sync()
         with self.database.write() as transaction:
             self.folder.keep(self.staged.path, lost.file)
-            index.use_copy(transaction, self.job_id, self.entry.uid, lost.sha256)
-            detail = f"The file of {self.entry.uid} was missing"
+            if self.entry.kind is not Kind.OTHER:
+                index.wake(transaction, self.job_id)
+            detail = f"The file of {self.entry.uid} was missing or cut short"
             transaction.record(self.job_id, "restored", detail, self.entry.sender)
 
     def _refuse(self) -> None:
@@ -82,45 +93,51 @@ class Resend:
         message = f"Job {self.job_id} holds this UID with other content"
         raise RefusedError(Failure.DUPLICATE_INSTANCE, message)
 
-    def _keep_both(self, *, is_newer: bool) -> None:
+    def _keep(self, judged: index.StoredCopy, verdict: Verdict, *, is_intact: bool) -> bool:
         entry = replace(self.entry, file=instance_file(self.instance.study_uid, self.entry.sha256))
         self.staged.sync()
         with self.database.write() as transaction:
             copies = index.stored_copies(transaction.connection, self.job_id, entry.uid)
+            if judged not in copies:
+                return False
             same = next((copy for copy in copies if copy.sha256 == entry.sha256), None)
             if not same:
                 index.add_instances(transaction, self.job_id, [entry])
             self.folder.keep(self.staged.path, (same or entry).file)
-            current = next(copy for copy in copies if copy.is_current)
-            index.use_copy(
-                transaction, self.job_id, entry.uid, (entry if is_newer else current).sha256
-            )
-            detail = f"{self._what}; both are kept, and the newer is used"
-            transaction.record(self.job_id, index.SUPERSEDED, detail, entry.sender)
+            newer = entry if verdict is Verdict.NEWER else judged
+            index.use_copy(transaction, self.job_id, entry.uid, newer.sha256)
+            outcome = "both are kept" if is_intact else "the first is missing or cut short"
+            detail = f"{self._what}; {outcome}, and the newer is used"
+            if entry.kind is Kind.OTHER:  # no result rests on it
+                transaction.record(self.job_id, "resent", detail, entry.sender)
+            else:
+                index.wake(transaction, self.job_id)
+                transaction.record(self.job_id, index.SUPERSEDED, detail, entry.sender)
         log.warning("superseded", job=self.job_id, sender=entry.sender)
+        return True
 
 
 def judge_resend(stored: Instance, new: Instance) -> Verdict:
-    if (stored.sop_class, stored.patient_id) != (new.sop_class, new.patient_id):
+    if _is_another_object(stored, new):
         return Verdict.CONFLICT
     if new.is_roi:
         # Planning systems export an edited structure set under its old UID.
         return Verdict.OLDER if new.drawn_s < stored.drawn_s else Verdict.NEWER
-    if _placing(stored) != _placing(new):
-        return Verdict.CONFLICT
     if stored.pixel_problem and not new.pixel_problem:
         return Verdict.NEWER
-    return Verdict.CONFLICT if _pixels_differ(stored, new) else Verdict.SAME
+    old_pixels, new_pixels = fingerprint_pixels(stored.path), fingerprint_pixels(new.path)
+    if not (old_pixels and new_pixels):
+        return Verdict.CONFLICT if old_pixels or new_pixels else Verdict.NEWER
+    # Only like encodings are compared: a decoder can crash the process, so none runs here.
+    is_comparable = old_pixels.compression == new_pixels.compression
+    return Verdict.CONFLICT if is_comparable and old_pixels != new_pixels else Verdict.SAME
+
+
+def _is_another_object(stored: Instance, new: Instance) -> bool:
+    if (stored.sop_class, stored.patient_id) != (new.sop_class, new.patient_id):
+        return True
+    return not new.is_roi and _placing(stored) != _placing(new)
 
 
 def _placing(instance: Instance) -> object:
     return instance.series_uid, instance.frame_uids, instance.frames
-
-
-def _pixels_differ(stored: Instance, new: Instance) -> bool:
-    """Only like encodings are compared: a decoder can crash the process, so none runs here."""
-    datasets = [read_file(instance.path, pixels=True) for instance in (stored, new)]
-    syntaxes = {dataset.file_meta.TransferSyntaxUID for dataset in datasets}
-    if len(syntaxes) > 1 and any(syntax.is_compressed for syntax in syntaxes):
-        return False
-    return bool(datasets[0].get("PixelData") != datasets[1].get("PixelData"))

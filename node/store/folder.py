@@ -70,6 +70,10 @@ class DataFolder:
                 if not older_than_s or staged.stat().st_mtime < time.time() - older_than_s:
                     staged.unlink()
 
+    def check_presence(self) -> None:
+        """Raises OSError where the storage is not mounted."""
+        self._incoming.stat()
+
     def free_bytes(self) -> int:
         disk = os.statvfs(self.root)
         return disk.f_bavail * disk.f_frsize

@@ -44,6 +44,9 @@ class StoredCopy:
     sha256: str
     file: str
     is_current: bool
+    size_bytes: int
+    summary_version: int
+    summary: str
 
 
 _LONGEST_LIST = 500
@@ -53,7 +56,12 @@ _JOB = sa.bindparam("job", type_=sa.Integer)
 _FIND_JOB = sa.select(jobs.c.id).where(jobs.c.study_uid == sa.bindparam("study_uid"))
 _SAME_UID = (instances.c.job_id == _JOB) & (instances.c.uid == sa.bindparam("instance_uid"))
 _FIND_COPIES = sa.select(
-    instances.c.sha256, instances.c.file, instances.c.superseded_at.is_(None)
+    instances.c.sha256,
+    instances.c.file,
+    instances.c.superseded_at.is_(None),
+    instances.c.size_bytes,
+    instances.c.summary_version,
+    instances.c.summary,
 ).where(_SAME_UID)
 _FIND_UIDS = sa.select(instances.c.uid).where(
     instances.c.job_id == _JOB, instances.c.uid.in_(sa.bindparam("uids", expanding=True))
@@ -117,7 +125,11 @@ def use_copy(transaction: Transaction, job_id: int, uid: str, sha256: str) -> No
         copies.where(instances.c.superseded_at.is_(None)), keys | {"superseded_at": now}
     )
     connection.execute(copies.where(instances.c.sha256 == sha256), keys | {"superseded_at": None})
-    connection.execute(_WAKE_JOBS, {"job": job_id, "due_at": now, "updated_at": now})
+
+
+def wake(transaction: Transaction, job_id: int) -> None:
+    now = transaction.now
+    transaction.connection.execute(_WAKE_JOBS, {"job": job_id, "due_at": now, "updated_at": now})
 
 
 def known_uids(connection: sa.Connection, job_id: int) -> set[str]:

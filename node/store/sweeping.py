@@ -14,12 +14,21 @@ from dcenode.node.store.schema import feeds, instances, jobs, outputs, results
 
 _LONGEST_TURN_S = 0.5  # with the write lock, which PostgreSQL takes from a writer that is silent
 _TURN_FOR_OTHERS_S = 0.01
+_IS_OWED = sa.select(
+    sa.exists().where(
+        schema.errands.c.job_id == sa.bindparam("job"), schema.errands.c.kind == Purpose.SWEEP
+    )
+)
 
 
 def unswept(database: Database) -> list[int]:
     with database.read() as connection:
         owed = errands.where(connection, schema.errands.c.kind == Purpose.SWEEP)
         return [errand.job_id for errand in owed]
+
+
+def is_owed(connection: sa.Connection, job_id: int) -> bool:
+    return bool(connection.scalar(_IS_OWED, {"job": job_id}))
 
 
 def sweep(database: Database, folder: DataFolder, job_id: int) -> None:

@@ -33,6 +33,8 @@ def assert_alike(ours, theirs):
         if element.VR == "SQ":
             for item, their_item in zip(value or [], element.value, strict=True):
                 assert_alike(item, their_item)
+        elif len(ours.raw(tag)) > 1024:
+            assert value is None
         elif " or " not in pydicom.datadict.DicomDictionary.get(tag, [""])[0]:
             assert value == (None if element.is_empty else element.value), element
 
@@ -79,6 +81,22 @@ def test_nesting_is_limited(is_defined):
     for depth in (33, 3000):
         with pytest.raises(UnreadableFileError, match="nested over 32 deep"):
             summarise(nested(depth, is_defined), Path("x"), limits)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        struct.pack("<HHLHH2sH4s", 0xFFFE, 0xE000, 10, 9, 0x1001, b"LO", 4, b"text"),
+        b"bytes that are no items.",
+    ],
+    ids=["an item that is longer than it says", "no items"],
+)
+@pytest.mark.parametrize("vr", [b"SQ", b"OB"])
+def test_what_follows_a_malformed_value_of_undefined_length_is_read(content, vr):
+    before = struct.pack("<HH2sH4s", 8, 0x16, b"UI", 4, b"1.2")
+    value = struct.pack("<HH2sHL", 9, 0x1000, vr, 0, UNDEFINED) + content
+    after = struct.pack("<HHLHH2sH2s", 0xFFFE, 0xE0DD, 0, 0x10, 0x20, b"LO", 2, b"P1")
+    assert read_header(before + value + after, HeaderLimits()).elements.value(0x00100020) == "P1"
 
 
 def test_the_number_of_elements_and_items_is_limited(monkeypatch):

@@ -1,5 +1,5 @@
 import pytest
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
 
 from dcenode.node.net.objects import Failure, RefusedError
 
@@ -68,3 +68,38 @@ def test_an_object_that_cannot_be_written_is_refused_and_not_indexed(parts, stud
         parts.send(study().image_paths[1])
     assert raised.value.status == Failure.OUT_OF_RESOURCES
     assert parts.job()["instances"] == 1
+
+
+def test_a_document_changed_under_its_uid_is_kept_too(parts, image):
+    document = dcmread(image)
+    del document.PixelData, document.ImagePositionPatient
+    document.SOPClassUID = "1.2.840.10008.5.1.4.1.1.104.1"
+    for content in (b"%PDF first", b"%PDF later"):
+        document.add_new("EncapsulatedDocument", "OB", content)
+        parts.send(document)
+    kept = {dcmread(file).EncapsulatedDocument for file in parts.stored_files()}
+    assert kept == {b"%PDF first", b"%PDF later"}
+
+
+@pytest.mark.parametrize("syntax", ["deflated", "rle"])
+def test_other_pixels_are_noticed_in_each_encoding(parts, study, syntax):
+    first, second = map(dcmread, study(transfer_syntax=syntax).image_paths[3:5])
+    parts.send(first)
+    first.NameOfPhysiciansReadingStudy = "Reader^First"
+    parts.send(first)
+    first.PixelData = second.PixelData
+    with pytest.raises(RefusedError, match="other content"):
+        parts.send(first)
+    assert len(parts.stored_files()) == 1
+
+
+def test_a_header_too_big_to_index_is_refused(parts, image):
+    flood = dcmread(image)
+    flood.PerFrameFunctionalGroupsSequence = [Dataset() for _ in range(20_001)]
+    with pytest.raises(RefusedError, match="over 20,000 frames"):
+        parts.send(flood)
+    del flood.PerFrameFunctionalGroupsSequence[10_000:]
+    flood.ImageType = flood.ScanningSequence = ["A"] * 500
+    with pytest.raises(RefusedError, match="too big to index"):
+        parts.send(flood)
+    assert parts.stored_files() == []

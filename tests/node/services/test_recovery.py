@@ -1,25 +1,29 @@
 """Objects are acknowledged before they are indexed, and no moment between the two loses one."""
 
+import errno
 import hashlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 from pydicom import dcmread
 
+from dcenode.node.dicom.files import reading
 from dcenode.node.net.objects import Failure, RefusedError
-from dcenode.node.services import backlog
+from dcenode.node.services import backlog, recovery, resends
 from dcenode.node.services.recovery import recover
-from dcenode.node.store import processes
+from dcenode.node.store import processes, purging
 from dcenode.node.store.folder import instance_file
 from dcenode.node.store.schema import feeds, instances
 
 
 @pytest.fixture
 def no_timer(monkeypatch):
-    """As when the process dies before the timer fires."""
-    monkeypatch.setattr(backlog, "_after", lambda *_: None)
+    """As when the process dies before the next batch."""
+    monkeypatch.setattr(backlog, "_INDEX_EVERY_S", 3600)
 
 
 def rows(parts, table):
@@ -91,8 +95,9 @@ def test_senders_of_the_same_study_at_once_store_it_once(parts, study):
     assert {file.read_bytes() for file in parts.stored_files()} == {p.read_bytes() for p in paths}
 
 
-def test_files_named_by_their_content_are_still_recognised(parts, study):
+def test_files_named_by_their_content_are_still_recognised(parts, study, monkeypatch):
     """The first format named every file so."""
+    monkeypatch.setattr(backlog, "_FEW_OBJECTS", 1)
     first, second = study().image_paths[:2]
     parts.send(first, second)
     with parts.database.write() as transaction:
@@ -109,10 +114,15 @@ def test_files_named_by_their_content_are_still_recognised(parts, study):
     assert parts.stored_files() == before
 
 
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 1000)])
 @pytest.mark.parametrize("syntax", ["explicit", "implicit"])
-def test_a_resend_makes_good_a_file_that_has_gone_missing(parts, study, syntax):
+def test_a_resend_makes_good_a_missing_or_short_file(parts, study, syntax, damage):
     parts.send(study().image_paths[0])
-    parts.stored_files()[0].unlink()
+    damage(parts.stored_files()[0])
+    another_patients = dcmread(study().image_paths[0])
+    another_patients.PatientID = "someone else"
+    with pytest.raises(RefusedError, match="other content"):
+        parts.send(another_patients)
     again = study(transfer_syntax=syntax).image_paths[0]
     parts.send(again)
     (current,) = [row for row in rows(parts, instances) if row.superseded_at is None]
@@ -139,3 +149,63 @@ def test_one_association_can_bring_any_number_of_studies(parts, study):
     assert len(rows(parts, feeds)) <= 16
     intake.close()
     assert (len(rows(parts, instances)), rows(parts, feeds)) == (40, [])
+
+
+def test_recovery_waits_out_a_fault_of_the_storage(parts, study, no_timer, monkeypatch):
+    def fail(path):
+        with reading(path):
+            raise OSError(errno.EIO, "Input/output error")
+
+    parts.begin_sending(*study().image_paths[:2])
+    with monkeypatch.context() as patch:
+        patch.setattr(recovery, "read_instance", fail)
+        recover(parts.database, parts.folder)
+    for name in ("studies", "incoming"):  # as where nothing is mounted
+        (parts.folder.root / name).rename(parts.folder.root / f"away-{name}")
+    with pytest.raises(FileNotFoundError):
+        recover(parts.database, parts.folder)
+    for name in ("studies", "incoming"):
+        (parts.folder.root / f"away-{name}").rename(parts.folder.root / name)
+    assert (len(rows(parts, feeds)), rows(parts, instances)) == (1, [])
+    recover(parts.database, parts.folder)
+    assert parts.job()["instances"] == 2
+
+
+def test_an_association_that_stays_open_lets_go_of_a_quiet_study(parts, study, wait_for):
+    first, second = study().image_paths[:2]
+    intake = parts.begin_sending(first)
+    wait_for(lambda: rows(parts, instances))
+    parts.clock.advance(minutes=11)
+    wait_for(lambda: not rows(parts, feeds))
+    parts.go_on_sending(intake, second).close()
+    assert parts.job()["instances"] == 2
+
+
+def test_a_file_that_an_erasure_has_yet_to_delete_does_not_come_back(parts, study, monkeypatch):
+    image = study().image_paths[0]
+    wrong = dcmread(image)
+    wrong.PatientID = "someone else"
+    parts.send(wrong)
+    assert parts.work(after_s=8 * 86_400)["state"] == "expired"
+    monkeypatch.setattr(purging, "sweep", lambda *_: None)  # as if it was killed here
+    purging.purge_job(parts.database, parts.folder, 1, "an operator", everything=True)
+    parts.send(image)
+    assert [file.read_bytes() for file in parts.stored_files()] == [image.read_bytes()]
+
+
+def test_of_two_edits_that_race_the_newer_is_used(parts, study, monkeypatch):
+    def edit(date):
+        roi = dcmread(study(roi_format="rtstruct").roi_paths[0])
+        roi.StructureSetDate, roi.StructureSetTime = date, "120000"
+        return roi
+
+    def judge_while_march_arrives(*copies, judge=resends.judge_resend):
+        monkeypatch.setattr(resends, "judge_resend", judge)
+        parts.send(edit("20300301"))
+        return judge(*copies)
+
+    parts.send(edit("20300101"))
+    monkeypatch.setattr(resends, "judge_resend", judge_while_march_arrives)
+    parts.send(edit("20300201"))
+    (current,) = [row for row in rows(parts, instances) if row.superseded_at is None]
+    assert dcmread(parts.folder.root / current.file).StructureSetDate == "20300301"
