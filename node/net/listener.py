@@ -60,7 +60,8 @@ class Listener(ThreadedAssociationServer):
 
     def stop(self) -> None:
         """An object being written is finished; its sender may or may not hear of it."""
-        hang_up(self.socket)
+        if self.socket:
+            hang_up(self.socket)
         socketserver.BaseServer.shutdown(self)  # the override expects a server that its AE made
         self.server_close()
         self._gate.close()

@@ -20,14 +20,12 @@ from dcenode.node.report.objects import build_pictures
 from dcenode.node.report.result import LesionResult, StudyResult
 from dcenode.node.report.structured import build_report
 from dcenode.node.services.assess import assess_study, rehearse
-from dcenode.node.services.readiness import Hold, apply_hold, hold_for, settling
+from dcenode.node.services.readiness import MOVED, Hold, apply_hold, hold_for
 from dcenode.node.services.recall import Recall
 from dcenode.node.store import leases, results, summaries
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
 from dcenode.node.store.schema import State
-
-_MOVED = "Its ROI objects were drawn on the images of another study, and are reported with those."
 
 log = structlog.get_logger()
 
@@ -82,7 +80,7 @@ class JobRunner:
         fingerprint = self._fingerprint(lease, survey) if survey else ""
         is_reported = bool(earlier) and earlier[0].fingerprint == fingerprint
         if not study and any(instance.study_uid == lease.study_uid for instance in instances):
-            apply_hold(self.database, lease, Hold(State.MOVED, _MOVED))
+            apply_hold(self.database, lease, Hold(State.MOVED, MOVED))
         elif is_reported and earlier[0].is_finished:
             apply_hold(self.database, lease, Hold(State.DONE))
         elif not is_reported and (
@@ -108,7 +106,11 @@ class JobRunner:
         assessed = assess_study(survey, self.classifier, [one.findings for one in earlier])
         # A series can hold all the phases that it declares, with its pre-contrast scan apart.
         lacks_pre = any(entry.code is Code.MISSING_PRE_CONTRAST for entry in assessed.not_assessed)
-        if lacks_pre and (hold := settling(lease, self.settings, self.database.clock())):
+        if lacks_pre and (
+            hold := hold_for(
+                self.database, survey, lease, self.settings, reported=bool(earlier), in_doubt=True
+            )
+        ):
             apply_hold(self.database, lease, hold)
         elif not earlier or not (reported := _as_reported(assessed, fingerprint, earlier[0])):
             self._report(lease, assessed, fingerprint, earlier)

@@ -83,10 +83,10 @@ def hold_for(
         return None  # someone awaits an answer, and gets "not assessed"
     if pull.wait_until and now < pull.wait_until:
         return Hold(State.WAITING, f"{_MAY_LACK} {pull.news}", pull.wait_until)
-    return None if looks_whole or pull.shows_all_here else settling(lease, settings, now)
+    return None if looks_whole or pull.shows_all_here else _settling(lease, settings, now)
 
 
-def settling(lease: Lease, settings: Settings, now: datetime) -> Hold | None:
+def _settling(lease: Lease, settings: Settings, now: datetime) -> Hold | None:
     if lease.images_quiet_since is None:
         return None
     settled_at = lease.images_quiet_since + timedelta(seconds=settings.settle_s)

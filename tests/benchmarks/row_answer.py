@@ -7,18 +7,14 @@ the page cache, and only writes its SR to disk. The models are trained on phanto
 """
 
 import gc
-import os
 import re
 import select
 import shutil
 import socket
 import subprocess
-import sys
 import time
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import count
 from pathlib import Path
 
 import pydicom
@@ -37,19 +33,12 @@ from dcenode.training.phantom.patient import make_patient
 from dcenode.training.phantom.study import write_study
 from tests.benchmarks import inputs, plain_script
 from tests.benchmarks.harness import Comparison, Figure, NotRun
+from tests.benchmarks.peers import DCMTK, SCRIPTS, with_new_uids
 
 SPEEDUP = 5
 SETTLE_S = 1
 TIMEOUT_S = 120
 TRAINING_PATIENTS = 24
-SCRIPTS = Path(sys.executable).parent
-DCMTK = os.environ | {
-    "TCP_NODELAY": "1",
-    # pynetdicom's scripts of the same names would hide DCMTK's.
-    "PATH": os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != SCRIPTS),
-}
-PIXEL_DATA = b"\xe0\x7f\x10\x00"
-COPY_NUMBERS = count(1)
 
 
 @dataclass(frozen=True)
@@ -100,7 +89,9 @@ class Trial:
     differences: list[float]
 
     def script(self):
-        self.study = study = with_new_uids(self.original, self.site.folder / "study")
+        paths = [*self.original.image_paths, self.original.roi_path]
+        *image_paths, roi_path = with_new_uids(paths, self.site.folder / "study")
+        self.study = study = replace(self.original, image_paths=image_paths, roi_path=roi_path)
         self.expected = self.site.folder / "script.dcm"
         # As in the node's worker, no collection need walk what was imported or left from before.
         gc.unfreeze()
@@ -211,31 +202,6 @@ def phantom(shape, roi_format):
     else:
         roi_path = inputs.cached(f"{shape}-0-{roi_format}", write_roi) / "roi.dcm"
     return Input(f"{shape}, {roi_format.upper()}", study.image_paths, roi_path)
-
-
-@cache
-def own_uids(*paths):
-    keywords = ["StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID"]
-    headers = (pydicom.dcmread(path, specific_tags=keywords) for path in paths)
-    return sorted({header[k].value.encode() for header in headers for k in keywords if k in header})
-
-
-def with_new_uids(study, folder):
-    """Each UID keeps its length, so the files need no new encoding."""
-    paths, copy = [*study.image_paths, study.roi_path], next(COPY_NUMBERS)
-    new = {
-        uid: (b"2.25.%d.%d" % (copy, 10**5 + number)).ljust(len(uid), b"0")
-        for number, uid in enumerate(own_uids(*paths))
-    }
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    copies = [folder / f"{number}.dcm" for number in range(len(paths))]
-    for path, target in zip(paths, copies, strict=True):
-        header, tag, pixels = path.read_bytes().partition(PIXEL_DATA)
-        header = re.sub(rb"[12]\.[\d.]{20,62}", lambda found: new.get(found[0], found[0]), header)
-        target.write_bytes(header + tag + pixels)
-    os.sync()  # or writing them back would slow whichever side comes next
-    return replace(study, image_paths=copies[:-1], roi_path=copies[-1])
 
 
 def trained_model(method):

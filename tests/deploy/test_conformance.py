@@ -129,7 +129,7 @@ def made(tmp_path_factory, survey):
 
 def session(archive, method):
     settings, pull = Settings(), Pull(address=archive.address, method=method)
-    return query.Archive(settings, pull).session(Storing(RECEPTION, settings.limits, ""))
+    return query.Archive(settings, pull).session(Storing(RECEPTION, ""))
 
 
 def fate(sender, dataset):

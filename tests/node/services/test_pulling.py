@@ -12,9 +12,8 @@ from pynetdicom import AE, evt
 from dcenode.node.config.selection import Selection
 from dcenode.node.net import query
 from dcenode.node.services.pulling import Puller
-from dcenode.node.services.readiness import apply_hold, hold_for
 from dcenode.node.services.wanted_series import could_matter
-from dcenode.node.store import leases, pausing
+from dcenode.node.store import pausing
 from dcenode.node.store.database import Database
 
 WEEK_S = 7 * 24 * 3600
@@ -151,19 +150,14 @@ def test_a_later_try_that_is_cut_off_is_half_a_pull_too(parts, archive, per_phas
 
 
 def test_a_dynamic_in_doubt_has_its_separate_pre_contrast_series_fetched(
-    parts, archive, study, edit, survey
+    parts, archive, study, edit
 ):
     written = study(seed=9, series="pre-apart", phase_numbers="none")
     posts = [path for phase in written.phase_paths[1:] for path in phase]
     edit(posts, NumberOfTemporalPositions=3)
     archive.hold(*written.paths)
     parts.send(*written.roi_paths, *posts)
-    parts.clock.advance(seconds=30)
-    lease = leases.claim(parts.database, timedelta(hours=1))
-    look = (parts.database, survey(*written.roi_paths, *posts), lease, parts.settings)
-    assert hold_for(*look, reported=False) is None
-    apply_hold(parts.database, lease, hold_for(*look, reported=False, in_doubt=True))
-    assert (phases(archive.run(after_s=0)), len(archive.sent)) == ([4], 8)
+    assert (phases(archive.run(after_s=30)), len(archive.sent)) == ([4], 8)
 
 
 def test_a_study_that_looks_whole_is_not_held_by_an_archive_without_it(parts, archive, per_phase):
