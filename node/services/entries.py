@@ -1,13 +1,15 @@
-"""What the index keeps of an object."""
+"""What the index keeps of an object, and how to tell it again from the stored file."""
 
 import hashlib
+import os
 
-from dcenode.node.dicom.files import reading
-from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance
+from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
+from dcenode.node.store.folder import DataFolder, first_copy_file, sync_folder
 from dcenode.node.store.index import Entry
 from dcenode.node.store.schema import Kind
 
 LONGEST_KEY = 256  # characters; DICOM allows 64, and PostgreSQL cannot index thousands
+PREAMBLE_BYTES = 128
 _META_LENGTH_AT = 140
 
 
@@ -32,10 +34,25 @@ def entry_for(instance: Instance, file: str, size_bytes: int, sha256: str, sende
     )
 
 
-def entry_of_stored(instance: Instance, file: str, sender: str) -> Entry:
-    """As for a received object, the hash is of the data set alone."""
-    with reading(instance.path), instance.path.open("rb") as stored:
+def seal(sha256: str) -> bytes:
+    """A stored file's preamble. It gives the hash of the data set, and so shows a torn file."""
+    return f"dcenode sha256 {sha256}".encode().ljust(PREAMBLE_BYTES, b"\0")
+
+
+def entry_of_unindexed(folder: DataFolder, file: str, sender: str) -> Entry | None:
+    """Makes a first copy safe, as its receiver may not have. None if it is not a whole one."""
+    path = folder.root / file
+    with path.open("rb") as stored:
+        preamble = stored.read(PREAMBLE_BYTES)
         stored.seek(_META_LENGTH_AT)
         stored.seek(int.from_bytes(stored.read(4), "little") + stored.tell())
         sha256 = hashlib.file_digest(stored, "sha256").hexdigest()
-        return entry_for(instance, file, stored.tell(), sha256, sender)
+        if preamble != seal(sha256):
+            return None
+        os.fsync(stored.fileno())
+        size_bytes = stored.tell()
+    sync_folder(path.parent)
+    instance = read_instance(path)
+    # A later copy is indexed before it is acknowledged.
+    is_first = file == first_copy_file(instance.study_uid, instance.uid)
+    return entry_for(instance, file, size_bytes, sha256, sender) if is_first else None

@@ -1,7 +1,6 @@
 """Makes each received object safe before its sender hears Success."""
 
 import hashlib
-import os
 import uuid
 from collections.abc import Iterable, Iterator
 
@@ -13,12 +12,12 @@ from dcenode.node.dicom.header import HeaderLimits
 from dcenode.node.dicom.instance import Instance, read_instance, summarise
 from dcenode.node.net.objects import Failure, ReceivedObject, RefusedError
 from dcenode.node.services.backlog import Backlog, Feed
-from dcenode.node.services.entries import as_key, entry_for
+from dcenode.node.services.entries import PREAMBLE_BYTES, as_key, entry_for, seal
 from dcenode.node.services.resends import Resend
 from dcenode.node.store import index
 from dcenode.node.store.database import STORE_ERRORS, Database
 from dcenode.node.store.feeds import Feeder
-from dcenode.node.store.folder import DataFolder, StagedFile, first_copy_file, sync_folder
+from dcenode.node.store.folder import DataFolder, StagedFile, first_copy_file
 
 _BLOCK_BYTES = 2**20  # an association holds no more of an object than this
 _LONGEST_SUMMARY = 32_000_000  # characters; a frame takes about 700
@@ -60,12 +59,15 @@ class AssociationIntake:
         digest, size_bytes, block = hashlib.sha256(), 0, b""
         for block in _blocks(received.file_header, received.data_set):
             self._check_room(size_bytes + len(block) - len(received.file_header), len(block))
-            staged.write(block)
             digest.update(memoryview(block)[0 if size_bytes else len(received.file_header) :])
             size_bytes += len(block)
-        if size_bytes == len(block):
+            if size_bytes >= _BLOCK_BYTES:
+                staged.write(block)
+        if size_bytes < _BLOCK_BYTES:
+            staged.write(seal(digest.hexdigest()) + memoryview(block)[PREAMBLE_BYTES:])
             instance = summarise(block, staged.path, self._header_limits)
         else:
+            staged.write_over_start(seal(digest.hexdigest()))
             instance = read_instance(staged.path, self._header_limits)
         if any(uid != as_key(uid) for uid in (instance.uid, instance.study_uid)):
             raise UnreadableFileError(staged.path, "has a UID that is far too long or holds a NUL")
@@ -88,25 +90,15 @@ class AssociationIntake:
     def _admit(
         self, feed: Feed, staged: StagedFile, instance: Instance, entry: index.Entry
     ) -> None:
-        target = self._folder.root / entry.file
-        if not feed.had(instance.uid):
-            staged.sync()
-            try:
-                os.link(staged.path, target)  # unlike a rename, it never replaces
-            except FileExistsError:
-                pass
-            else:
-                try:
-                    sync_folder(target.parent)
-                finally:
-                    self._backlog.add(feed, entry)
-                return
-        self._backlog.index_now()
-        Resend(self._database, self._folder, feed.job_id, staged, instance, entry).admit()
+        if not feed.had(instance.uid) and staged.keep_if_new(self._folder.root / entry.file):
+            self._backlog.add(feed, entry)
+        else:
+            self._backlog.index_now()
+            Resend(self._database, self._folder, feed.job_id, staged, instance, entry).admit()
 
 
 def _blocks(first: bytes, fragments: Iterable[bytes]) -> Iterator[bytes]:
-    """Fewer and larger writes. None is empty."""
+    """Fewer and larger writes. Only the last can be short, and none is empty."""
     held, size_bytes = [first], len(first)
     for fragment in fragments:
         if size_bytes >= _BLOCK_BYTES and fragment:

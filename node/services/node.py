@@ -1,5 +1,6 @@
 """Starts the node's parts in order, and stops them in reverse."""
 
+import gc
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
@@ -54,6 +55,7 @@ def _run(settings: Settings, stop: Stop, on_ready: Callable[[str | None], None])
         supervisor = Supervisor(database, settings, stop, process_id)
         running.callback(supervisor.stop)
         if listener:  # senders need not wait for the model to load
+            gc.freeze()  # or each full collection would walk all the imports, in mid-transfer
             receiver = Receiver(database, folder, settings.limits, process_id)
             listener.start(receiver, running.enter_context(archive_services(settings, receiver)))
             running.callback(listener.stop)

@@ -3,13 +3,11 @@
 import structlog
 
 from dcenode.node.config.logs import loggable
-from dcenode.node.dicom.files import UnreadableFileError
-from dcenode.node.dicom.instance import read_instance
 from dcenode.node.dicom.reasons import counted
-from dcenode.node.services.entries import entry_of_stored
+from dcenode.node.services.entries import entry_of_unindexed
 from dcenode.node.store import feeds, index
 from dcenode.node.store.database import Database
-from dcenode.node.store.folder import DataFolder, first_copy_file, study_folder, sync_folder
+from dcenode.node.store.folder import DataFolder, study_folder
 
 _STAGED_FILES_LAST_S = 3600
 
@@ -43,21 +41,10 @@ def _recover(database: Database, folder: DataFolder, feed: feeds.Abandoned) -> N
 
 
 def _unindexed(folder: DataFolder, feed: feeds.Abandoned, known: set[str]) -> list[index.Entry]:
-    home, entries = study_folder(feed.study_uid), []
+    """A torn file was never acknowledged, and is left for the purge."""
+    home, sender = study_folder(feed.study_uid), feed.feeder.sender or "unknown"
     if not (folder.root / home).is_dir():
         folder.check_presence()
         return []
-    sync_folder(folder.root / home)
-    for path in (folder.root / home).iterdir():
-        if (file := f"{home}/{path.name}") in known:
-            continue
-        try:
-            instance = read_instance(path)
-            # A later copy is indexed before it is acknowledged.
-            if file == first_copy_file(instance.study_uid, instance.uid):
-                entries.append(entry_of_stored(instance, file, feed.feeder.sender or "unknown"))
-        except UnreadableFileError as error:
-            if isinstance(error.__cause__, OSError):  # the storage's fault, which may pass
-                raise error.__cause__ from None
-            log.error("cannot recover", job=feed.job_id, file=file, cause=error.problem)
-    return entries
+    files = {f"{home}/{path.name}" for path in (folder.root / home).iterdir()} - known
+    return list(filter(None, (entry_of_unindexed(folder, file, sender) for file in sorted(files))))

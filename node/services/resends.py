@@ -8,10 +8,10 @@ import structlog
 from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
 from dcenode.node.dicom.pixel_fingerprint import fingerprint_pixels
 from dcenode.node.net.objects import Failure, RefusedError
-from dcenode.node.services.entries import entry_of_stored
+from dcenode.node.services.entries import entry_of_unindexed
 from dcenode.node.store import index
 from dcenode.node.store.database import Database
-from dcenode.node.store.folder import DataFolder, StagedFile, instance_file, sync_folder
+from dcenode.node.store.folder import DataFolder, StagedFile, instance_file
 from dcenode.node.store.schema import Kind
 
 log = structlog.get_logger()
@@ -59,22 +59,29 @@ class Resend:
         return verdict is Verdict.SAME or self._keep(current, verdict, is_intact=is_intact)
 
     @property
+    def _as_later_copy(self) -> index.Entry:
+        return replace(self.entry, file=instance_file(self.instance.study_uid, self.entry.sha256))
+
+    @property
     def _what(self) -> str:
         return f"{self.entry.sender} sent {self.entry.uid} again with other content"
 
     def _current_copy(self) -> index.StoredCopy:
         with self.database.read() as connection:
             copies = index.stored_copies(connection, self.job_id, self.entry.uid)
-        if not copies:  # another association has only just written it, or a purge has left it
-            first = self.folder.root / self.entry.file
-            if not first.exists():
-                raise RefusedError(Failure.OUT_OF_RESOURCES, "Not stored: send it again")
-            sync_folder(first.parent)
-            found = entry_of_stored(read_instance(first), self.entry.file, self.entry.sender)
-            with self.database.write() as transaction:
-                index.add_first_copies(transaction, self.job_id, [found])
-                copies = index.stored_copies(transaction.connection, self.job_id, found.uid)
-        return next(copy for copy in copies if copy.is_current)
+        return next(copy for copy in copies or self._index_first_copy() if copy.is_current)
+
+    def _index_first_copy(self) -> list[index.StoredCopy]:
+        """Another association has only just written it. If it is torn, this copy stands in."""
+        found = entry_of_unindexed(self.folder, self.entry.file, self.entry.sender)
+        self.staged.sync()
+        with self.database.write() as transaction:
+            connection, uid = transaction.connection, self.entry.uid
+            if not index.stored_copies(connection, self.job_id, uid):
+                index.add_instances(transaction, self.job_id, [found or self._as_later_copy])
+                if not found:
+                    self.folder.keep(self.staged.path, self._as_later_copy.file)
+            return index.stored_copies(connection, self.job_id, uid)
 
     def _restore(self, lost: index.StoredCopy) -> None:
         """As after a backup that holds the database and not every file."""
@@ -94,7 +101,7 @@ class Resend:
         raise RefusedError(Failure.DUPLICATE_INSTANCE, message)
 
     def _keep(self, judged: index.StoredCopy, verdict: Verdict, *, is_intact: bool) -> bool:
-        entry = replace(self.entry, file=instance_file(self.instance.study_uid, self.entry.sha256))
+        entry = self._as_later_copy
         self.staged.sync()
         with self.database.write() as transaction:
             copies = index.stored_copies(transaction.connection, self.job_id, entry.uid)

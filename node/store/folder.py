@@ -39,8 +39,29 @@ class StagedFile:
         # This starts the disk's work, so that less is left for `sync`. Unwritten pages stay cached.
         os.posix_fadvise(self._descriptor, start, 0, os.POSIX_FADV_DONTNEED)
 
+    def write_over_start(self, content: bytes) -> None:
+        os.pwrite(self._descriptor, content, 0)
+
     def sync(self) -> None:
         os.fsync(self._descriptor)
+
+    def keep_if_new(self, target: Path) -> bool:
+        """Names it before it is synced, so that one flush of a journal serves for both.
+
+        A power cut in between can leave that name on half a file, which must be able to show it.
+        """
+        try:
+            os.link(self.path, target)  # unlike a rename, it never replaces
+        except FileExistsError:
+            return False
+        try:
+            self.path.unlink()
+            self.sync()
+            sync_folder(target.parent)
+        except OSError:
+            target.unlink()
+            raise
+        return True
 
 
 @dataclass(frozen=True)

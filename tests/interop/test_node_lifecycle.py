@@ -132,8 +132,8 @@ def test_the_feed_the_file_and_its_folder_are_synced_before_success(lab, tool):
     steps = (
         r'sendto\(.*"\\2\\0',  # the association is accepted
         r"sync\(\d+<[^>]*queue\.sqlite-wal>",  # the feed, by which a restart finds the file
-        r"fsync\(\d+<[^>]*/incoming/[^>]+>",
-        r"link\w*\(.*/incoming/.*/studies/",
+        r'link\w*\([^\n]*/incoming/(\w+)"[^\n]*/studies/',
+        r"fsync\(\d+<[^>]*/incoming/\1\b",  # its descriptor goes by the name it was opened under
         r"fsync\(\d+<[^>]*/studies/\w+>",
     )
     before_answer, _ = re.split(r'sendto\(.*"\\4\\0', Path(trace).read_text(), maxsplit=1)

@@ -13,10 +13,10 @@ from pydicom import dcmread
 
 from dcenode.node.dicom.files import reading
 from dcenode.node.net.objects import Failure, RefusedError
-from dcenode.node.services import backlog, recovery, resends
+from dcenode.node.services import backlog, entries, resends
 from dcenode.node.services.recovery import recover
 from dcenode.node.store import processes, purging
-from dcenode.node.store.folder import instance_file
+from dcenode.node.store.folder import StagedFile, instance_file
 from dcenode.node.store.schema import feeds, instances
 
 
@@ -53,6 +53,40 @@ def test_recovery_builds_the_rows_that_the_receiver_would_have(parts, study, no_
     assert parts.work(after_s=3600)["state"] == "done"
 
 
+@pytest.mark.parametrize(
+    "tear",
+    [
+        lambda content: b"",
+        lambda content: content[:4096],
+        lambda content: content[:4096] + bytes(len(content) - 4096),
+        lambda content: bytes(4096) + content[4096:],
+    ],
+)
+def test_a_file_that_a_power_cut_tore_is_never_used(parts, study, no_timer, tear):
+    first, second = study().image_paths[3:5]
+    intake = parts.begin_sending(first)
+    acknowledged = set(parts.stored_files())
+    parts.go_on_sending(intake, second)
+    (unsynced,) = set(parts.stored_files()) - acknowledged
+    unsynced.write_bytes(tear(unsynced.read_bytes()))
+    recover(parts.database, parts.folder)
+    assert parts.job()["instances"] == 1
+
+    parts.send(second)
+    stored = {(parts.folder.root / row.file).read_bytes()[128:] for row in rows(parts, instances)}
+    assert stored == {first.read_bytes()[128:], second.read_bytes()[128:]}
+
+
+def test_a_file_that_cannot_be_synced_is_refused_and_gone(parts, study, monkeypatch):
+    def fail(_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(StagedFile, "sync", fail)
+    with pytest.raises(RefusedError, match="Input/output error"):
+        parts.send(study().image_paths[0])
+    assert parts.stored_files() == []
+
+
 def test_a_receiver_that_was_taken_for_dead_makes_sure_before_it_acknowledges(
     parts, study, no_timer
 ):
@@ -83,7 +117,7 @@ def test_other_content_is_refused_even_before_the_first_copy_is_indexed(parts, s
         parts.send(other)
     first.close()
     assert raised.value.status == Failure.DUPLICATE_INSTANCE
-    assert [file.read_bytes() for file in parts.stored_files()] == [image.read_bytes()]
+    assert [file.read_bytes()[128:] for file in parts.stored_files()] == [image.read_bytes()[128:]]
     assert parts.job()["instances"] == 1
 
 
@@ -92,7 +126,9 @@ def test_senders_of_the_same_study_at_once_store_it_once(parts, study):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda order: parts.send(*paths[::order]), [1, -1, 1, -1]))
     assert len(rows(parts, instances)) == len(paths)
-    assert {file.read_bytes() for file in parts.stored_files()} == {p.read_bytes() for p in paths}
+    assert {file.read_bytes()[128:] for file in parts.stored_files()} == {
+        p.read_bytes()[128:] for p in paths
+    }
 
 
 def test_files_named_by_their_content_are_still_recognised(parts, study, monkeypatch):
@@ -126,7 +162,7 @@ def test_a_resend_makes_good_a_missing_or_short_file(parts, study, syntax, damag
     again = study(transfer_syntax=syntax).image_paths[0]
     parts.send(again)
     (current,) = [row for row in rows(parts, instances) if row.superseded_at is None]
-    assert (parts.folder.root / current.file).read_bytes() == again.read_bytes()
+    assert (parts.folder.root / current.file).read_bytes()[128:] == again.read_bytes()[128:]
 
 
 def test_an_object_of_many_blocks_is_stored_and_hashed_whole(parts, study):
@@ -138,6 +174,7 @@ def test_an_object_of_many_blocks_is_stored_and_hashed_whole(parts, study):
     data_set = content[144 + int.from_bytes(content[140:144], "little") :]
     assert (row.size_bytes, row.sha256) == (len(content), hashlib.sha256(data_set).hexdigest())
     assert dcmread(parts.folder.root / row.file) == large
+    assert entries.entry_of_unindexed(parts.folder, row.file, row.sender).sha256 == row.sha256
 
 
 def test_one_association_can_bring_any_number_of_studies(parts, study):
@@ -158,7 +195,7 @@ def test_recovery_waits_out_a_fault_of_the_storage(parts, study, no_timer, monke
 
     parts.begin_sending(*study().image_paths[:2])
     with monkeypatch.context() as patch:
-        patch.setattr(recovery, "read_instance", fail)
+        patch.setattr(entries, "read_instance", fail)
         recover(parts.database, parts.folder)
     for name in ("studies", "incoming"):  # as where nothing is mounted
         (parts.folder.root / name).rename(parts.folder.root / f"away-{name}")
@@ -190,7 +227,7 @@ def test_a_file_that_an_erasure_has_yet_to_delete_does_not_come_back(parts, stud
     monkeypatch.setattr(purging, "sweep", lambda *_: None)  # as if it was killed here
     purging.purge_job(parts.database, parts.folder, 1, "an operator", everything=True)
     parts.send(image)
-    assert [file.read_bytes() for file in parts.stored_files()] == [image.read_bytes()]
+    assert [file.read_bytes()[128:] for file in parts.stored_files()] == [image.read_bytes()[128:]]
 
 
 def test_of_two_edits_that_race_the_newer_is_used(parts, study, monkeypatch):
