@@ -77,6 +77,8 @@ def _export_job(place: Place, as_json: bool, choice: "Choice", out: Path) -> Non
         return
     files = counted(sum(done["files"].values()), "file")
     click.echo(printable(f"Wrote {files} and job.json to {out}. They hold patient data."))
+    if "received" not in done["files"]:
+        return
     config = ["--config", str(place.config)] if place.config else []
     command = shlex.join(["dcenode", "classify", str(out), *config])
     click.echo(

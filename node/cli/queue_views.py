@@ -107,7 +107,7 @@ def audit(
 ) -> None:
     """Show who sent, received and changed what."""
     from dcenode.node.store import admin
-    from dcenode.node.store.audit import trail
+    from dcenode.node.store.audit import kinds_recorded, trail
 
     with place.to_read() as (database, _):
         if choice.is_lookup:
@@ -118,6 +118,8 @@ def audit(
                 database, choice, since=since, until=until, actor=actor, kinds=kinds, limit=most
             )
 
+        if kinds and not newest(1) and set(kinds) - (recorded := kinds_recorded(database)):
+            note(f"The kinds of event so far are: {', '.join(sorted(recorded))}.")
         if as_json:
             echo_json({"events": newest(limit)})
         else:

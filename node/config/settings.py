@@ -145,6 +145,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"The config file {path} is not UTF-8: save it as that") from error
     except ValueError as error:
         raise InputError(f"The config file {path} is not valid TOML: {error}") from error
     if unknown := values.keys() - Settings.model_fields.keys():
@@ -152,7 +154,10 @@ def _read_file(path: Path) -> dict[str, Any]:
     for table, keys in ((values, ("data", "model")), (values.get("tls"), tls_table.FILES)):
         for key in keys:
             if isinstance(table, dict) and isinstance(table.get(key), str):
-                table[key] = path.parent / Path(table[key]).expanduser()
+                try:
+                    table[key] = path.parent / Path(table[key]).expanduser()
+                except RuntimeError as error:
+                    raise InputError(f"Bad setting {key}: no such user in {table[key]}") from error
     return values
 
 
@@ -174,4 +179,6 @@ def _first_problem(error: ValidationError) -> InputError:
     if problem["type"] == "extra_forbidden":
         return _unknown(name)
     cause = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "tuple_type":
+        cause = 'write a list, such as ["one", "two"]'
     return InputError(f"Bad setting {name}: {cause}" if name else f"Bad settings: {cause}")

@@ -91,5 +91,7 @@ def _running_node(settings: Settings) -> Finding:
     try:
         Requestor(settings.model_copy(update={"tls": None}), own).echo()
     except UnreachableError as error:
+        if str(error).endswith("Temporary congestion"):  # how a pause is told to senders
+            return warning("port", f"The node on {where} is not receiving.", "Resume it.")
         return failed("port", f"The node on {where} fails a C-ECHO: {error}.", "See its log.")
     return ok("port", f"The node on {where} answers a C-ECHO.")

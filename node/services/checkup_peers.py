@@ -8,6 +8,7 @@ import requests
 from pydicom import uid
 from pynetdicom.presentation import build_context
 
+from dcenode.models.errors import InputError
 from dcenode.node.config.destinations import Destination, DicomAddress, WebAddress
 from dcenode.node.config.outputs import ObjectKind
 from dcenode.node.config.settings import Settings
@@ -68,6 +69,8 @@ def _dicom(settings: Settings, check: str, peer: DicomAddress, wanted: Wanted) -
             f"Check its address and any firewall, and that it admits {settings.ae_title} from this "
             "machine." + " If it has no TLS, add it to tls.plain." * bool(settings.tls)
         )
+        if isinstance(error.__cause__, InputError):
+            remedy = "Mend the node's TLS files first."
         return failed(check, f"{peer}: {cause}.", remedy)
     if refused := [one for one in wanted if one not in accepted]:
         message = f"{peer} does not accept {', '.join(one.name for one in refused)}."

@@ -23,6 +23,7 @@ from dcenode.node.services.upkeep import Upkeep
 from dcenode.node.store.database import STORE_ERRORS, Database, open_database, pair
 from dcenode.node.store.folder import DataFolder
 from dcenode.node.store.occupancy import Occupancy, occupy
+from dcenode.node.store.visiting import look
 
 _POLL_S = 1
 _PAUSE_AFTER_STORE_ERROR_S = 2
@@ -76,6 +77,7 @@ def _open_store(
     settings: Settings, folder: DataFolder, running: ExitStack
 ) -> tuple[Database, Occupancy]:
     url, is_whole = settings.database_url, set(settings.roles) == set(Role)
+    look(folder, url).check_upgrade()
     occupied = occupy(folder, is_only_machine=url is None, is_whole=is_whole)
     if url is None:
         folder.prepare()

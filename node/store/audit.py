@@ -39,6 +39,11 @@ def trail(
         return records(connection, query.order_by(events.c.id.desc()).limit(limit))[::-1]
 
 
+def kinds_recorded(database: Database) -> set[str]:
+    with database.read() as connection:
+        return set(connection.scalars(sa.select(events.c.kind).distinct()))
+
+
 class Follower:
     """Gives the jobs that may have changed since it was made or last asked."""
 

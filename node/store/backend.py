@@ -40,4 +40,7 @@ class Backend(Protocol):
 
     def commit(self, connection: sa.Connection, bells: Iterable[Bell]) -> None: ...
 
+    def scrub(self) -> None:
+        """Removes the traces of deleted rows, as far as it can."""
+
     def listen(self, bell: Bell) -> Ear: ...

@@ -8,12 +8,11 @@ import sqlalchemy as sa
 from dcenode.node.store import outbox
 from dcenode.node.store.bulk import Change, Details, Ids
 from dcenode.node.store.database import Transaction
-from dcenode.node.store.lookup import IS_NEWEST_RESULT
+from dcenode.node.store.lookup import IS_NEWEST_RESULT, IS_WITHOUT_ITS_IMAGES
 from dcenode.node.store.records import Record
 from dcenode.node.store.results import REPROCESS
 from dcenode.node.store.schema import (
     DeliveryState,
-    Kind,
     State,
     deliveries,
     instances,
@@ -29,11 +28,7 @@ _WITH_ITS_JOB = "the job was cancelled"
 _IS_RESTORABLE = (deliveries.c.state == DeliveryState.CANCELLED) & (
     deliveries.c.problem == _WITH_ITS_JOB
 )
-_NEVER_PURGED = jobs.c.purged_at.is_(None)
-_HAS_OBJECTS = _NEVER_PURGED | sa.exists().where(instances.c.job_id == jobs.c.id)
-_HAS_IMAGES = _NEVER_PURGED | sa.exists().where(
-    instances.c.job_id == jobs.c.id, instances.c.kind == Kind.IMAGE
-)
+_HAS_OBJECTS = jobs.c.purged_at.is_(None) | sa.exists().where(instances.c.job_id == jobs.c.id)
 _PURGED = "its images were purged; send the study again"
 
 
@@ -60,7 +55,10 @@ def _reprocess(purged_too: bool, transaction: Transaction, ids: Ids) -> Details:
     """Asks for a new revision of a result whose inputs have not changed, as with a new model."""
     reported = sa.exists().where(results.c.job_id == jobs.c.id)
     asked = _update(
-        transaction, ids, reported if purged_too else reported & _HAS_IMAGES, due_at=transaction.now
+        transaction,
+        ids,
+        reported if purged_too else reported & ~IS_WITHOUT_ITS_IMAGES,
+        due_at=transaction.now,
     )
     _reopen(transaction, asked, jobs.c.lease.is_(None), "A new revision was asked for.")
     return dict.fromkeys(asked)
@@ -139,6 +137,8 @@ def _update(
 def _why_no_resend(job: Record) -> str:
     if job["state"] == State.CANCELLED:
         return "use `dcenode queue retry` first"
+    if job["purged_at"] and not job["instances"]:
+        return "it has been erased, or never had a result"
     return "it has no stored object that a destination takes; --config names the destinations"
 
 

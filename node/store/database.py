@@ -77,6 +77,9 @@ class Database:
     def listen(self, bell: Bell) -> Ear:
         return self._backend.listen(bell)
 
+    def scrub(self) -> None:
+        self._backend.scrub()
+
     def close(self) -> None:
         self._backend.engine.dispose()
 

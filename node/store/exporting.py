@@ -50,6 +50,8 @@ def export_job(
         draft = Path(scratch, "job")
         draft.mkdir(PRIVATE_FOLDER)
         for source, part, _ in progress(copies):
+            if not source.exists():
+                raise InputError(f"Job {job_id} has lost {source}: send the study again")
             _copy(source, draft / part)
             files[part] = files.get(part, 0) + 1
         (draft / "job.json").write_text(json.dumps(job, indent=2))

@@ -12,13 +12,16 @@ from dcenode.models.errors import InputError
 from dcenode.node.config.printable import printable
 from dcenode.node.store.outbox import IS_PENDING
 from dcenode.node.store.records import Record, records
-from dcenode.node.store.schema import State, deliveries, events, instances, jobs, results
+from dcenode.node.store.schema import Kind, State, deliveries, events, instances, jobs, results
 
 # The same as the state "pending", by a constraint, but this has an index.
 IS_OWED = deliveries.c.due_at.between(
     datetime.fromtimestamp(0, UTC), datetime.max.replace(tzinfo=UTC)
 )
 IS_CURRENT = instances.c.superseded_at.is_(None)
+IS_WITHOUT_ITS_IMAGES = jobs.c.purged_at.is_not(None) & ~sa.exists().where(
+    instances.c.job_id == jobs.c.id, instances.c.kind == Kind.IMAGE
+)
 _later = results.alias("later")
 IS_NEWEST_RESULT = ~sa.exists().where(
     _later.c.job_id == results.c.job_id, _later.c.revision > results.c.revision
@@ -50,7 +53,7 @@ JOB_LINES = sa.select(
     .label("instances"),
     sa.case((_IS_SENDING, _UNSENT), else_=jobs.c.reason).label("reason"),
     jobs.c.updated_at,
-    jobs.c.purged_at,
+    sa.case((IS_WITHOUT_ITS_IMAGES, jobs.c.purged_at)).label("purged_at"),
 )
 
 

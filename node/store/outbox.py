@@ -62,6 +62,24 @@ _IS_AS_READ = (deliveries.c.id == sa.bindparam("delivery")) & (
 )
 _IS_STILL_OWED = sa.select(sa.exists().where(_IS_AS_READ, _MAY_LEAVE))
 _UPDATE = deliveries.update().where(_IS_AS_READ)
+# A destination that has the newer revision no longer needs an older one that it would not take.
+_sent, _newer = deliveries.alias("sent"), outputs.alias("newer")
+_older, _older_output = deliveries.alias("older"), outputs.alias("older_output")
+_REPLACED = (
+    sa.select(_older.c.id)
+    .join_from(_sent, _newer, _sent.c.output_id == _newer.c.id)
+    .join(
+        _older, (_older.c.job_id == _sent.c.job_id) & (_older.c.destination == _sent.c.destination)
+    )
+    .join(_older_output, _older.c.output_id == _older_output.c.id)
+    .where(_sent.c.id == sa.bindparam("sent"), _older.c.due_at.is_not(None), _older.c.failures > 0)
+    .where(_older_output.c.kind == _newer.c.kind, _older_output.c.result_id < _newer.c.result_id)
+)
+_DROP_REPLACED = (
+    deliveries.update()
+    .where(deliveries.c.id.in_(_REPLACED))
+    .values(state=DeliveryState.CANCELLED, due_at=None, problem="a newer revision was sent")
+)
 # Unlike the state, the due time has an index.
 _IS_OWED = deliveries.c.due_at > datetime.min.replace(tzinfo=UTC)
 
@@ -123,6 +141,9 @@ def mark_sent(database: Database, delivery: Delivery) -> None:
         transaction.connection.execute(_UPDATE, _keys(delivery) | values)
         detail = f"The {delivery.kind}, to {delivery.destination}: {delivery.uid}"
         transaction.record(delivery.job_id, "sent", detail, actor=delivery.destination)
+        if transaction.connection.execute(_DROP_REPLACED, {"sent": delivery.id}).rowcount:
+            detail = f"An older {delivery.kind} that {delivery.destination} did not take"
+            transaction.record(delivery.job_id, "dropped", detail)
 
 
 def postpone(

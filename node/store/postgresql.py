@@ -73,6 +73,9 @@ class Postgresql:
         connection.exec_driver_sql("; ".join(f"NOTIFY dcenode_{bell}" for bell in bells))
         connection.commit()
 
+    def scrub(self) -> None:
+        """Dead rows and the log are the server's to clean."""
+
     def listen(self, bell: Bell) -> "_Notifications":
         with _as_store_error():
             return _Notifications(self._connect(), bell)

@@ -87,6 +87,8 @@ def purge_job(
         plan = plan_purge(transaction.connection, job_id, everything=everything)
         purged = delete_rows(transaction, folder, job_id, plan, actor, everything=everything)
     sweep(database, folder, job_id)
+    if everything:
+        database.scrub()
     return purged
 
 

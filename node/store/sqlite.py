@@ -58,6 +58,10 @@ class Sqlite:
             with suppress(OSError):  # nobody has listened yet
                 os.close(os.open(self._bells[bell], os.O_RDONLY))
 
+    def scrub(self) -> None:
+        with self.engine.connect() as connection:  # waits for readers, as for writers
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def listen(self, bell: Bell) -> "_Openings":
         return _Openings(self._bells[bell])
 
@@ -73,6 +77,7 @@ class Sqlite:
         # FULL, because in WAL mode any less may lose the last commits to a power cut.
         connection.execute("PRAGMA synchronous=FULL")
         connection.execute("PRAGMA foreign_keys=ON")
+        connection.execute("PRAGMA secure_delete=ON")
 
 
 class _Openings:

@@ -24,6 +24,13 @@ class Found:
     revision: str | None  # None before a node's first start
     in_older_use: bool = False
 
+    def check_upgrade(self) -> None:
+        if self.in_older_use:
+            raise InputError(
+                f"A node of an older release is using {self.name}, which this command would have "
+                "to upgrade: stop that node first"
+            )
+
 
 class _AsItIs(Database):
     def _bring_up_to_date(self) -> None:
@@ -50,11 +57,7 @@ def visit(folder: DataFolder, url: str | None) -> Iterator[Database]:
         raise NoQueueError(
             f"There is no queue in {place}: name the node's with --{option} or --config"
         )
-    if found.in_older_use:
-        raise InputError(
-            f"A node of an older release is using {found.name}, which this command would have to "
-            "upgrade: stop that node first"
-        )
+    found.check_upgrade()
     try:
         with closing(open_database(folder, url)) as database:
             yield database

@@ -181,6 +181,9 @@ def test_an_operator_steers_a_running_node(lab, request, tmp_path, database):
 
     said = {one["check"]: one["message"] for one in run("doctor")["findings"]}
     assert "answers a C-ECHO" in said["port"] and "answers a C-ECHO" in said["destination"]
+    run("queue", "pause", "receive")
+    assert run("doctor")["status"] == "warning"
+    run("queue", "resume")
     address = node.logged(r"event=monitoring address=(\S+)")[1]
     with build_opener(ProxyHandler({})).open(f"{address}/health", timeout=120) as answer:
         assert json.load(answer) == {"status": "ok", "problems": [], "warnings": []}

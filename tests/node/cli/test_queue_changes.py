@@ -134,6 +134,7 @@ def test_purge_takes_what_a_dry_run_said(site):
     assert site.json("show", 1)["results"] == [] and len(files(site)) == len(before) - 3
     trail = site.json("audit", 1, "--kind", "purged", "--kind", "erased")["events"]
     assert [bool(event["actor"]) for event in trail] == [True, True]
+    assert "erased, purged" in site.queue("audit", "--kind", "purge").stderr
 
 
 def test_purge_asks_first(sqlite_site, at_a_terminal):
@@ -207,7 +208,7 @@ def test_root_leaves_nothing_that_the_node_cannot_open(sqlite_site):
     assert "queue.sqlite-wal" in owners and set(owners.values()) == {nobody}
 
 
-def test_a_database_is_not_upgraded_under_an_older_node(sqlite_site):
+def test_a_database_is_not_upgraded_under_an_older_node(sqlite_site, dcenode):
     site = sqlite_site
     site.database.close()
     site.folder.database.unlink()
@@ -223,6 +224,8 @@ def test_a_database_is_not_upgraded_under_an_older_node(sqlite_site):
     with (site.folder.root / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "older release" in site.queue("list", status=1)
+        serving = dcenode("serve", "--data", site.folder.root, "--role", "work", status=1)
+        assert "older release" in serving.stderr
     site.configure("port = 0")
     assert "at revision 0001" in site.run("doctor").stdout
     assert revision() == "0001"

@@ -98,3 +98,18 @@ def test_an_address_in_a_variable_is_plain_text(monkeypatch):
     monkeypatch.setenv("DCENODE_RETENTION__COMMITMENT", "PACS@10.1.2.3:104")
     settings = load_settings(None)
     assert str(settings.pull.address) == str(settings.retention.commitment) == "PACS@10.1.2.3:104"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'data = "~no-such-user/x"', "data: no such user"),
+        ("port = 104".encode("utf-16"), "save it as that"),
+        (b'destinations = "PACS@host:104"', "destinations: write a list"),
+        (b"retention.days = true", "retention.days: write a number"),
+    ],
+)
+def test_a_slip_in_the_file_is_named(tmp_path, content, cause):
+    (tmp_path / "node.toml").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        load_settings(tmp_path / "node.toml")

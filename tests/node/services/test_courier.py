@@ -108,6 +108,18 @@ def test_a_destination_that_takes_no_reports_is_named(parts, reported, archive):
     assert "does not accept Comprehensive 3D SR Storage; set plain_sr" in deliver(parts)["reason"]
 
 
+@pytest.mark.parametrize("archive", [[uid.ComprehensiveSRStorage]], indirect=True)
+def test_the_advice_for_an_archive_without_3d_reports_ends_in_done(parts, reported, archive):
+    reported(archive.name)
+    assert "set plain_sr" in deliver(parts)["reason"]
+    parts.settings = parts.settings.model_copy(update={"plain_sr": True})
+    admin.reprocess_job(parts.database, "1")
+    parts.work()
+    job = deliver(parts)
+    assert (job["state"], archive.offered) == ("done", [job["results"][1]["report_uid"]])
+    assert job["events"][-1]["kind"] == "dropped"
+
+
 def test_a_destination_that_rejects_the_node_is_named(parts, reported, archive):
     archive.entity.require_calling_aet = ["SOMEONE"]
     reported(archive.name)

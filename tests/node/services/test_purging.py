@@ -1,3 +1,4 @@
+import subprocess
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
@@ -166,9 +167,13 @@ def test_an_erased_job_starts_afresh(parts, study):
     assert purge(parts, everything=True).objects == 2
     assert (sizes(parts), parts.job()["results"]) == ({}, [])
     assert (parts.job()["patient_id"], parts.job()["accession"]) == ("", "")
+    patient_id = dcmread(study().image_paths[0]).PatientID
+    for file in filter(Path.is_file, parts.folder.root.rglob("*")):
+        # By another process: closing a file here would drop SQLite's locks on it.
+        assert subprocess.run(["grep", "-qF", patient_id, file]).returncode == 1, file
 
     parts.send(*study().image_paths)
-    assert parts.job()["patient_id"] == dcmread(study().image_paths[0]).PatientID
+    assert parts.job()["patient_id"] == patient_id
     assert parts.work()["results"] == []
     parts.send(*study().roi_paths)
     (result,) = parts.work()["results"]
