@@ -51,7 +51,7 @@ def export_job(
         draft.mkdir(PRIVATE_FOLDER)
         for source, part, _ in progress(copies):
             if not source.exists():
-                raise InputError(f"Job {job_id} has lost {source}: send the study again")
+                raise InputError(f"Job {job_id} has lost {source}: restore it from a backup")
             _copy(source, draft / part)
             files[part] = files.get(part, 0) + 1
         (draft / "job.json").write_text(json.dumps(job, indent=2))

@@ -186,8 +186,9 @@ def test_an_export_is_whole_or_absent(sqlite_site, tmp_path):
     sqlite_site.job()
     assert "not an empty folder" in sqlite_site.queue("export", 1, "--out", tmp_path, status=1)
     next(sqlite_site.folder.root.glob("results/1/*key*")).unlink()
-    with pytest.raises(FileNotFoundError):
-        sqlite_site.queue("export", 1, "--out", tmp_path / "exports/one")
+    assert "Job 1 has lost" in sqlite_site.queue(
+        "export", 1, "--out", tmp_path / "exports/one", status=1
+    )
     assert not list((tmp_path / "exports").iterdir())
 
 
