@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from timm.layers.mlp import Mlp
 from timm.models.resnet import BasicBlock, Bottleneck, ResNet
-from timm.models.vision_transformer import Attention, VisionTransformer  # type: ignore[attr-defined]
+from timm.models.vision_transformer import Attention, VisionTransformer
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torchvision.models import AlexNet
