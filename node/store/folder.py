@@ -2,8 +2,8 @@
 
 import hashlib
 import os
+import random
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from dcenode.models.errors import InputError
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
 
+_NAMES = random.Random()  # unlike uuid4, it makes no system call, at which threads would swap
+
 
 class StagedFile:
     """A private file in the making, which goes at the end of its `with` block unless it is kept."""
@@ -22,6 +24,7 @@ class StagedFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._size_bytes = 0
+        self._has_moved = False
         self._descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, PRIVATE_FILE)
 
     def __enter__(self) -> "StagedFile":
@@ -29,7 +32,8 @@ class StagedFile:
 
     def __exit__(self, *_error: object) -> None:
         os.close(self._descriptor)
-        self.path.unlink(missing_ok=True)
+        if not self._has_moved:
+            self.path.unlink(missing_ok=True)
 
     def write(self, content: bytes | memoryview) -> None:
         rest, start = memoryview(content), self._size_bytes
@@ -61,6 +65,7 @@ class StagedFile:
         except OSError:
             target.unlink()
             raise
+        self._has_moved = True
         return True
 
 
@@ -100,7 +105,7 @@ class DataFolder:
         return disk.f_bavail * disk.f_frsize
 
     def stage(self) -> StagedFile:
-        return StagedFile(self._incoming / uuid.uuid4().hex)
+        return StagedFile(self._incoming / _NAMES.randbytes(16).hex())
 
     @contextmanager
     def staged(self, *parts: bytes | memoryview) -> Iterator[Path]:
