@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -21,10 +22,10 @@ import requests
 import sqlalchemy as sa
 
 from dcenode.node.store.database import Database
-from dcenode.node.store.folder import DataFolder
+from dcenode.node.store.folder import DataFolder, sync_folder
 from dcenode.node.store.schema import instances
 from tests.benchmarks import inputs
-from tests.benchmarks.harness import Comparison, Figure, NotRun
+from tests.benchmarks.harness import Comparison, Figure, NotRun, Timing
 from tests.benchmarks.peers import DCMTK, SCRIPTS, own_network, with_new_uids
 
 SPEEDUP = 2
@@ -55,6 +56,9 @@ def run(scratch):
         for label, load in loads.items():
             sides = (partial(receive, server, load) for server in (orthanc, node))
             yield Comparison(label, *sides, SPEEDUP, warm_up=False)
+            yield Timing(
+                f"{label}: the disk alone", partial(disk_alone, scratch, load), warm_up=False
+            )
         yield from growth(scratch, paper, receive)
 
 
@@ -87,6 +91,25 @@ def timed_receipt(scratch, warming, server, load):
         seconds = time.perf_counter() - start
         assert count() == len(warming) + sum(map(len, load))
         return seconds
+
+
+def disk_alone(scratch, load):
+    """Writes and syncs each file and its folder, a thread for each sender, and nothing else."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+
+    def write(sender, contents):
+        for number, content in enumerate(contents):
+            with (folder / f"{sender}-{number}").open("wb", buffering=0) as file:
+                file.write(content)
+                os.fsync(file)
+            sync_folder(folder)
+
+    contents = [[path.read_bytes() for path in paths] for paths in load]
+    os.sync()
+    start = time.perf_counter()
+    with ThreadPoolExecutor(len(load)) as threads:
+        list(threads.map(write, range(len(load)), contents))
+    return time.perf_counter() - start
 
 
 def send(port, load):
