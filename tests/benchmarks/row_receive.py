@@ -21,17 +21,19 @@ from pathlib import Path
 import requests
 import sqlalchemy as sa
 
-from dcenode.node.store.database import Database
+from dcenode.node.store.database import Database, open_database
 from dcenode.node.store.folder import DataFolder, sync_folder
 from dcenode.node.store.schema import instances
 from tests.benchmarks import inputs
 from tests.benchmarks.harness import Comparison, Figure, NotRun, Timing
 from tests.benchmarks.peers import DCMTK, SCRIPTS, own_network, with_new_uids
+from tests.benchmarks.stored_jobs import fill
 
 SPEEDUP = 2
 PDU_BYTES = 131072
 NODE_PORT, ORTHANC_PORT = 11112, 4242
 TIMEOUT_S = 300
+STORED_STUDIES = 10_000
 
 
 def run(scratch):
@@ -70,11 +72,22 @@ def growth(scratch, paper, receive):
     ]
     peaks_mb = {}
 
-    def side(name, paths):
-        return receive(partial(node, peaks_mb=peaks_mb.setdefault(name, [])), [paths])
+    def side(name, paths, stored=None):
+        return receive(
+            partial(node, peaks_mb=peaks_mb.setdefault(name, []), stored=stored), [paths]
+        )
+
+    def among(studies):
+        folder = DataFolder(scratch / f"stored-{studies}")
+        folder.root.mkdir()
+        with closing(open_database(folder)) as database:
+            fill(database, folder, studies)
+        return partial(side, f"{studies:,} stored and a usual", paper, folder.root)
 
     usual, long = partial(side, "usual", paper), partial(side, "long", long_study)
     yield Comparison("10 times the instances", usual, long, ceiling=10, warm_up=False)
+    few, many = among(STORED_STUDIES), among(10 * STORED_STUDIES)
+    yield Comparison("10 times the stored studies", few, many, ceiling=10, warm_up=False)
     side("modern", inputs.study("modern").image_paths)
     side("enhanced", inputs.study("enhanced").paths)
     for name, peaks in peaks_mb.items():
@@ -85,11 +98,12 @@ def timed_receipt(scratch, warming, server, load):
     """Nothing is deleted between runs, which would slow the file system for the next."""
     with server(Path(tempfile.mkdtemp(dir=scratch))) as (port, count):
         send(port, [warming])
+        before = count()
         os.sync()
         start = time.perf_counter()
         send(port, load)
         seconds = time.perf_counter() - start
-        assert count() == len(warming) + sum(map(len, load))
+        assert count() == before + sum(map(len, load))
         return seconds
 
 
@@ -128,11 +142,13 @@ def running(command, **options):
 
 
 @contextmanager
-def node(folder, peaks_mb=None):
+def node(folder, peaks_mb=None, stored=None):
     def count():
         with closing(Database(DataFolder(folder).database)) as database, database.read() as view:
             return view.scalar(sa.select(sa.func.count()).select_from(instances))
 
+    if stored:
+        shutil.copytree(stored, folder, dirs_exist_ok=True)
     command = [SCRIPTS / "dcenode", "serve", "--data", folder, "--port", NODE_PORT]
     with running(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout.readline().startswith(b"Listening")
