@@ -26,6 +26,7 @@ _LEAST_BLOCKS = 4
 _LEAST_SHARE = 0.003
 _BOLUS_S = 75.0
 _BLANK = 0.1
+_BRIGHTEST_SHARE = 0.02
 
 
 def block_shape(plane: Plane) -> tuple[int, int]:
@@ -62,8 +63,7 @@ def pre_contrast_phase(
     scene: Scene, curve: Curves | None, times_s: tuple[float, ...] | None
 ) -> int | Refusal:
     """The last phase before contrast arrives. Protocols may scan more than one."""
-    brightness = _percentile(scene, 98)
-    if brightness[0] <= _BLANK * brightness.max():
+    if (_share(scene >= _brightness(scene[0]) / _BLANK) > _BRIGHTEST_SHARE).any():
         return Refusal(
             Code.NOT_DCE,
             "The first phase is blank, as in a series of subtractions. "
@@ -129,16 +129,19 @@ _OUT_OF_ORDER = Refusal(
 
 def _noise_floor(scene: Scene) -> float:
     """A signal well above that of air, and below that of suppressed fat."""
-    darkest = scene.min(axis=0)
-    return max(0.15 * float(_percentile(darkest, 98)), float(np.finfo(np.float32).tiny))
+    return max(0.15 * _brightness(scene.min(axis=0)), float(np.finfo(np.float32).tiny))
 
 
-def _percentile(values: Scene, percent: float) -> NDArray[np.float32]:
-    """NumPy's own, along the last axis. That partitions at several places, ten times slower."""
-    below, share = divmod((values.shape[-1] - 1) * percent / 100, 1)
-    rest = np.partition(values, int(below))[..., int(below) :]
-    low = rest[..., 0]
-    return low + share * (rest[..., 1:].min(axis=-1) - low) if share else low
+def _brightness(blocks: Scene) -> float:
+    """NumPy's percentile. That partitions at several places, ten times slower."""
+    below, share = divmod((len(blocks) - 1) * (1 - _BRIGHTEST_SHARE), 1)
+    rest = np.partition(blocks, int(below))[int(below) :]
+    return float(rest[0] + share * (rest[1:].min() - rest[0]) if share else rest[0])
+
+
+def _share(blocks: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """In each phase. Counting against a limit is far quicker than finding a percentile."""
+    return np.array([np.count_nonzero(phase) / len(phase) for phase in blocks])
 
 
 def _first_enhanced(
@@ -184,9 +187,10 @@ def _rescaled(scene: Scene, floor: float, arrival_steps: int) -> bool:
     if not tissue.size:
         return False
     steps = tissue[1:] / tissue[:-1]
-    least, lower, middle = (_percentile(steps, percent) for percent in (10, 25, 50))
     return bool(
-        (middle < 0.85).any() or (least > 1.25).any() or (lower[arrival_steps:] > 1.15).any()
+        (_share(steps < 0.85) > 0.5).any()
+        or (_share(steps > 1.25) > 0.9).any()
+        or (_share(steps[arrival_steps:] > 1.15) > 0.75).any()
     )
 
 

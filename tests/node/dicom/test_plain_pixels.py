@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pydicom import Dataset, FileMetaDataset, uid
 
-from dcenode.node.dicom.enhancement import _percentile, coarsen
+from dcenode.node.dicom.enhancement import _brightness, coarsen
 from dcenode.node.dicom.files import UnreadableFileError
 from dcenode.node.dicom.plain_pixels import plain_pixels
 
@@ -92,8 +92,7 @@ def test_blocks_are_plain_means(pixels, high, wide):
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 1000])
-@pytest.mark.parametrize("percent", [10, 25, 50, 98])
-def test_percentiles_are_numpys(count, percent):
-    values = np.random.default_rng(count).uniform(1, 9, (3, count)).astype(np.float32)
+def test_brightness_is_numpys_98th_percentile(count):
+    values = np.random.default_rng(count).uniform(1, 9, count).astype(np.float32)
 
-    assert _percentile(values, percent) == pytest.approx(np.percentile(values, percent, axis=1))
+    assert _brightness(values) == pytest.approx(np.percentile(values, 98))
