@@ -52,14 +52,20 @@ class JobRunner:
             if not self._recall.read_some_ahead():
                 return False
         try:
-            self._run(lease)
+            self._try(lease)
         except leases.LeaseLostError:
             log.warning("lease lost", job=lease.job_id)
+        return True
+
+    def _try(self, lease: leases.Lease) -> None:
+        try:
+            self._run(lease)
+        except leases.LeaseLostError:
+            raise
         except Exception as error:  # noqa: BLE001 - one study must not stop the others
             cause = str(error) if isinstance(error, InputError) else loggable(error)
             state = leases.fail(self.database, lease, cause, self.settings.jobs.tries)
             log.error("try failed", job=lease.job_id, cause=loggable(error), state=state)
-        return True
 
     @cached_property
     def _recall(self) -> Recall:

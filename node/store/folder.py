@@ -4,7 +4,7 @@ import hashlib
 import os
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -104,14 +104,20 @@ class DataFolder:
         disk = os.statvfs(self.root)
         return disk.f_bavail * disk.f_frsize
 
-    def stage(self) -> StagedFile:
-        return StagedFile(self._incoming / _NAMES.randbytes(16).hex())
+    def stage(self, prefix: str = "") -> StagedFile:
+        return StagedFile(self._incoming / f"{prefix}{_NAMES.randbytes(16).hex()}")
+
+    def withdraw_staged(self, prefix: str, but: Collection[Path]) -> None:
+        """Whoever staged these files can no longer keep them."""
+        for staged in list(self._incoming.glob(f"{prefix}*")):
+            if staged not in but:
+                staged.unlink(missing_ok=True)
 
     @contextmanager
-    def staged(self, *parts: bytes | memoryview) -> Iterator[Path]:
+    def staged(self, content: bytes, prefix: str = "") -> Iterator[Path]:
         """A synced file with this content, removed afterwards unless it was kept."""
-        with self.stage() as file:
-            file.write(b"".join(parts))
+        with self.stage(prefix) as file:
+            file.write(content)
             file.sync()
             yield file.path
 

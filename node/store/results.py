@@ -171,7 +171,10 @@ def _writing(
     new: Sequence[NewOutput],
     routes: outbox.Routes,
 ) -> Iterator[_Writer]:
+    prefix = f"job-{lease.job_id}-"
     with ExitStack() as held:
-        staged = [(output, held.enter_context(folder.staged(output.content))) for output in new]
+        paths = [held.enter_context(folder.staged(output.content, prefix)) for output in new]
         transaction = held.enter_context(leases.holding(database, lease))
-        yield _Writer(transaction, folder, lease, staged, routes)
+        # A worker that froze in this transaction has lost it, but could still move its files.
+        folder.withdraw_staged(prefix, but=paths)
+        yield _Writer(transaction, folder, lease, list(zip(new, paths, strict=True)), routes)

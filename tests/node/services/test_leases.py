@@ -1,3 +1,5 @@
+from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -5,6 +7,9 @@ import pytest
 from dcenode.models.errors import InputError
 from dcenode.node.config.roles import Role
 from dcenode.node.store import admin, leases, outbox, processes, results, silence
+from dcenode.node.store import postgresql as backend
+from dcenode.node.store.database import STORE_ERRORS, Database
+from dcenode.node.store.folder import DataFolder
 from dcenode.node.store.schema import feeds, pauses
 
 MINUTE = timedelta(minutes=1)
@@ -29,6 +34,42 @@ def test_a_late_worker_cannot_finish_a_job_that_was_taken_back(parts, lease):
     with pytest.raises(leases.LeaseLostError):
         results.finish(parts.database, parts.folder, lease, RESULT, {"A@host:1": ["report"]})
     assert parts.job()["results"] == outbox.pending(parts.database, "A@host:1") == []
+
+
+def test_a_worker_that_thaws_cannot_replace_its_successors_file(
+    parts, study, postgresql, monkeypatch
+):
+    url, later = postgresql(), results.NewOutput("report", "4.5.6", b"the successor's")
+
+    class Freezing(DataFolder):
+        def keep(self, staged, file):
+            monkeypatch.undo()
+            leases.give_back(other, "")  # waits until the server has ended the frozen writer
+            result = replace(RESULT, outputs=[later])
+            results.finish(other, parts.folder, leases.claim(other, MINUTE), result, {})
+            super().keep(staged, file)
+
+    with closing(Database(url, parts.clock)) as frozen, closing(Database(url)) as other:
+        other.clock, parts.database = parts.clock, other
+        parts.send(*study().roi_paths)
+        lease = leases.claim(frozen, MINUTE)
+        monkeypatch.setattr(backend, "SILENT_WRITER_S", 1)
+        with pytest.raises(STORE_ERRORS):
+            results.finish(frozen, Freezing(parts.folder.root), lease, RESULT, {})
+        (result,) = results.newest_first(other, lease.job_id)
+    assert (parts.folder.root / result.report_file).read_bytes() == later.content
+
+
+def test_a_worker_outlives_a_failure_in_a_job_that_was_taken_back(parts, study):
+    class Late:
+        def predict(self, lesion):
+            leases.give_back(parts.database, "")
+            pause(parts, Role.WORK)
+            raise ValueError
+
+    parts.send(*study().paths)
+    job = parts.work(after_s=5, classifier=Late())
+    assert (job["state"], job["failures"]) == ("waiting", 0)
 
 
 def test_a_result_that_cannot_be_kept_leaves_no_trace_in_the_queue(parts, lease):
