@@ -34,7 +34,7 @@ class IncomingAssociation:
 
     def run(self, connection: socket.socket) -> None:
         association = self._association
-        tune(connection, self._settings)
+        tune(association, connection, self._settings)
         self._data_path = DataPath(association, connection, self._settings)
         association.bind(evt.EVT_ACSE_RECV, self._finish_before_release)
         association.bind(evt.EVT_REQUESTED, self._negotiate)

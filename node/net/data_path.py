@@ -16,6 +16,7 @@ from pynetdicom.association import Association
 from dcenode.node.config.settings import Settings
 from dcenode.node.dicom.elements import ALL_TAGS, Elements, Walk
 from dcenode.node.dicom.files import OverLimitError
+from dcenode.node.net.entity import acknowledge_at_once
 from dcenode.node.net.objects import CutOffError
 from dcenode.node.net.size_limits import MAX_COMMAND_BYTES, TOLERATED_PDU_BYTES, limit_reads
 from dcenode.node.net.storing import Answer, Request, Storing
@@ -172,6 +173,7 @@ class DataPath:
         for start in range(0, len(response), step):
             control = _IS_COMMAND | (_IS_LAST if start + step >= len(response) else 0)
             self._connection.sendall(_pdu(context_id, control, response[start : start + step]))
+        acknowledge_at_once(self._connection)
 
 
 class _NoDataError(CutOffError):

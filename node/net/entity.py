@@ -3,8 +3,9 @@
 import contextlib
 import socket
 
-from pynetdicom import _config
+from pynetdicom import _config, evt
 from pynetdicom.ae import ApplicationEntity
+from pynetdicom.association import Association
 
 from dcenode.node.config.settings import Settings
 
@@ -22,10 +23,16 @@ def new_entity(settings: Settings) -> ApplicationEntity:
     return entity
 
 
-def tune(connection: socket.socket, settings: Settings) -> None:
+def tune(association: Association, connection: socket.socket, settings: Settings) -> None:
+    association.bind(evt.EVT_DATA_SENT, lambda _: acknowledge_at_once(connection))
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # pynetdicom's timers do not run while it waits for the rest of a PDU.
     connection.settimeout(settings.timeouts.network_s)
+
+
+def acknowledge_at_once(connection: socket.socket) -> None:
+    """Else a peer with Nagle's algorithm on waits 40 ms in a message. Each send undoes it."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 def hang_up(connection: socket.socket) -> None:

@@ -108,7 +108,7 @@ class Requestor:
     def _prepare(self, event: Event) -> None:
         if event.assoc.dul.socket and (connection := event.assoc.dul.socket.socket):
             self._connection = connection
-            tune(connection, self._settings)
+            tune(event.assoc, connection, self._settings)
             limit_reads(event.assoc, connection, self._settings.limits.object_bytes)
 
     def _note_rejection(self, event: Event) -> None:

@@ -20,6 +20,7 @@ from pynetdicom.pdu import A_ASSOCIATE_RQ
 from pynetdicom.sop_class import Verification
 
 from dcenode.node.config.settings import Settings
+from dcenode.node.net import association
 from dcenode.node.net.listener import Listener
 from dcenode.node.net.storing import Storing
 
@@ -181,6 +182,19 @@ def test_a_response_fits_the_senders_longest_pdu(servers):
             answers.append(wire.response())
     assert answers[0] == answers[1]
     assert len(answers[0]) > 1 and ours.files[-1].endswith(b"ab")
+
+
+@pytest.mark.parametrize("data_set", [b"ab", None])
+def test_acknowledgements_are_not_delayed_after_a_response(
+    servers, association_request, monkeypatch, wait_for, data_set
+):
+    connections, tune = [], association.tune
+    monkeypatch.setattr(association, "tune", lambda *a: (connections.append(a[-2]), tune(*a)))
+    with Wire(servers[0], association_request) as wire:
+        for number in range(1, 9):  # Linux starts to delay them once it sees a dialogue
+            wire.socket.sendall(message(number, data_set, random.Random(0)))
+            wire.response()
+        wait_for(lambda: connections[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK), 10)
 
 
 def test_messages_sent_without_waiting_are_all_answered(servers, association_request):
