@@ -77,8 +77,10 @@ def classify(
         skipped = reading.skipped_files(found)
         classifier = _load_classifier(settings.model)
         results = (
-            assess_study(survey_study(study, settings.selection), classifier)
-            for study in reading.with_progress(found.studies, "Assessing")
+            assess_study(
+                survey_study(study, settings.selection), classifier, (), reading.with_progress
+            )
+            for study in reading.with_progress(found.studies, "Assessing studies")
         )
     else:
         skipped = []

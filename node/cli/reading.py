@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,6 +11,8 @@ import click
 from dcenode.node.config.printable import printable
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from dcenode.node.dicom.folders import Scan
 
 Item = TypeVar("Item")
@@ -24,10 +27,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print only J
 def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
     if not sys.stderr.isatty():
         return items
-    from rich.console import Console
     from rich.progress import track
 
-    return track(items, description, console=Console(stderr=True), transient=True)
+    return track(items, description, console=_terminal(), transient=True)
+
+
+@cache
+def _terminal() -> "Console":
+    """Bars can nest only on one console."""
+    from rich.console import Console
+
+    return Console(stderr=True)
 
 
 def scan_paths(paths: Sequence[Path]) -> "Scan":

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,9 +22,11 @@ from dcenode.node.dicom.geometry import Points, transform
 from dcenode.node.dicom.placed import PlacedMask
 from dcenode.node.dicom.reasons import Code, NotAssessed, Refusal
 from dcenode.node.dicom.roi import Roi
-from dcenode.node.dicom.scene import read_box, sample_scene
+from dcenode.node.dicom.scene import SharedSlices, read_box, sample_scene
 from dcenode.node.dicom.stack import Stack
 from dcenode.node.dicom.survey import Matched, Survey
+
+Progress = Callable[[Sequence[Matched]], Iterable[Matched]]
 
 WHOLE_STUDY = "study"  # the name under which a study with no lesion is not assessed
 _MIDLINE_MM = 10.0
@@ -53,12 +56,12 @@ class LoadedLesion:
         return int(self.view.turn(indices[:, None, None])[lesion_slice, 0, 0])
 
 
-def load_lesions(survey: Survey) -> list[LoadedLesion | NotAssessed]:
+def load_lesions(survey: Survey, progress: Progress = iter) -> list[LoadedLesion | NotAssessed]:
     """One entry for each lesion ROI; a study without any gives one that says so."""
     if refusal := survey.no_lesion_roi:
         return [NotAssessed(WHOLE_STUDY, refusal.code, refusal.reason)]
     entries: list[LoadedLesion | NotAssessed] = []
-    outcomes = load_matched(survey)
+    outcomes = load_matched(survey, progress)
     for verdict in survey.lesions:
         loaded = outcomes[verdict] if isinstance(verdict, Matched) else verdict.refusal
         if isinstance(loaded, Refusal):
@@ -68,16 +71,21 @@ def load_lesions(survey: Survey) -> list[LoadedLesion | NotAssessed]:
     return entries
 
 
-def load_matched(survey: Survey) -> dict[Matched, LoadedLesion | Refusal]:
+def load_matched(
+    survey: Survey, progress: Progress = iter
+) -> dict[Matched, LoadedLesion | Refusal]:
     crops = limits.Allowance(limits.MAX_CROP_VALUES)
     outcomes: dict[Matched, LoadedLesion | Refusal] = {}
-    for match in (verdict for verdict in survey.verdicts if isinstance(verdict, Matched)):
+    boxes = {match: _box(match) for match in survey.verdicts if isinstance(match, Matched)}
+    shared = SharedSlices((match.stack, box) for match, box in boxes.items())
+    for match in progress(list(boxes)):
         try:
-            outcomes[match] = _load(match, crops)
+            outcomes[match] = _load(match, boxes[match], crops, shared)
         except UnreadableFileError as error:
             outcomes[match] = _unreadable(match.stack, error)
         except limits.TooLargeError as error:
             outcomes[match] = limits.too_large(str(error))
+        shared.finish(match.stack, boxes[match])
     return outcomes
 
 
@@ -85,7 +93,8 @@ def find_pre_contrast(stack: Stack) -> int | Refusal:
     """The check of a dynamic's signal, where no lesion helps with it."""
     try:
         _check_files(stack)
-        return pre_contrast_phase(sample_scene(stack, skip=range(0)), None, stack.times_s)
+        scene = sample_scene(stack, range(0), SharedSlices())
+        return pre_contrast_phase(scene, None, stack.times_s)
     except UnreadableFileError as error:
         return _unreadable(stack, error)
     except limits.TooLargeError as error:
@@ -95,20 +104,22 @@ def find_pre_contrast(stack: Stack) -> int | Refusal:
 def load_unchecked(match: Matched) -> LoadedLesion:
     """Only for showing a lesion that the checks of its signal have refused."""
     box = _box(match)
-    return _cropped(match, match.stack, read_box(match.stack, box)[0], box)
+    return _cropped(match, match.stack, read_box(match.stack, box, SharedSlices())[0], box)
 
 
-def _load(match: Matched, crops: limits.Allowance) -> LoadedLesion | Refusal:
-    stack, box = match.stack, _box(match)
+def _load(
+    match: Matched, box: Box, crops: limits.Allowance, shared: SharedSlices
+) -> LoadedLesion | Refusal:
+    stack = match.stack
     _check_files(stack)
     if not crops.take(len(stack.phases) * math.prod(axis.stop - axis.start for axis in box)):
         return limits.too_large(
             f"the study's lesions span over {limits.MAX_CROP_VALUES:,} voxels, counting all phases"
         )
-    signal, scene = read_box(stack, box)
+    signal, scene = read_box(stack, box, shared)
     curve = signal[:, match.mask.within(box)].mean(axis=1, dtype=np.float64)
     if not arrives_at_once(curve):
-        elsewhere = sample_scene(stack, skip=range(box[0].start, box[0].stop))
+        elsewhere = sample_scene(stack, range(box[0].start, box[0].stop), shared)
         scene = np.concatenate([scene, elsewhere], axis=1)
     pre = pre_contrast_phase(scene, curve, stack.times_s)
     if isinstance(pre, Refusal):

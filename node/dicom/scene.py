@@ -1,6 +1,7 @@
 """Reads whole slices coarsely, for the checks of the signal, and with them a lesion's crop."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -15,15 +16,47 @@ from dcenode.node.dicom.stack import Digest, Stack
 
 _SAMPLE_SLICES = 12
 _NO_ROWS = slice(0, 0)
+MOST_SHARED_BYTES = 500_000_000
+
+_Frame = tuple[int, int, Stored, Scene]  # phase, slice, pixels, blocks
 
 
-def read_box(stack: Stack, box: Box) -> tuple[Signal, Scene]:
-    return _read(stack, range(box[0].start, box[0].stop), box[1], box[2])
+class SharedSlices:
+    """Keeps the frames that another lesion will need: decoding one can take 20 ms."""
+
+    def __init__(self, lesions: Iterable[tuple[Stack, Box]] = ()) -> None:
+        self._needs = Counter(place for lesion in lesions for place in _places(*lesion))
+        self._kept: dict[tuple[Stack, int], dict[int, _Frame]] = {}  # by phase
+        self._kept_bytes = 0
+
+    def frames(self, stack: Stack, slices: Sequence[int]) -> Iterator[_Frame]:
+        known = {i for i in slices if len(self._kept.get((stack, i), ())) == len(stack.phases)}
+        for index in known:
+            yield from self._kept[stack, index].values()
+        block = block_shape(stack.grid.first)
+        for phase, index, stored in read_stored(stack, [i for i in slices if i not in known]):
+            blocks = rescaled(coarsen(stored, *block), stack.phases[phase][index])
+            frame = phase, index, stored, blocks
+            if self._needs[stack, index] > 1 and self._kept_bytes < MOST_SHARED_BYTES:
+                kept = self._kept.setdefault((stack, index), {})
+                self._kept_bytes += _size_bytes(frame) * (phase not in kept)
+                kept[phase] = frame
+            yield frame
+
+    def finish(self, stack: Stack, box: Box) -> None:
+        """That lesion needs no more."""
+        for place in _places(stack, box):
+            self._needs[place] -= 1
+            if not self._needs[place]:
+                self._kept_bytes -= sum(map(_size_bytes, self._kept.pop(place, {}).values()))
 
 
-def sample_scene(stack: Stack, skip: range) -> Scene:
-    spread = np.linspace(0, stack.grid.slices - 1, _SAMPLE_SLICES).round().astype(int)
-    return _read(stack, sorted(set(spread.tolist()) - set(skip)), _NO_ROWS, _NO_ROWS)[1]
+def read_box(stack: Stack, box: Box, shared: SharedSlices) -> tuple[Signal, Scene]:
+    return _read(stack, range(box[0].start, box[0].stop), box[1], box[2], shared)
+
+
+def sample_scene(stack: Stack, skip: range, shared: SharedSlices) -> Scene:
+    return _read(stack, sorted(_samples(stack) - set(skip)), _NO_ROWS, _NO_ROWS, shared)[1]
 
 
 def blocks_in_slice(stack: Stack) -> int:
@@ -32,7 +65,10 @@ def blocks_in_slice(stack: Stack) -> int:
 
 
 def read_ahead(stack: Stack) -> Iterator[Digest]:
-    """Fills the stack's digests, one a step, until it meets a file that is not ordinary."""
+    """Fills the stack's digests, one a step, until it meets a file that is not ordinary.
+
+    Decoders run only in a job, so that a file that crashes one is charged to its study.
+    """
     block = block_shape(stack.grid.first)
     for source in (source for phase in stack.phases for source in phase.values()):
         instance = source.instance
@@ -48,7 +84,22 @@ def read_ahead(stack: Stack) -> Iterator[Digest]:
         yield stack.digests[instance.uid]
 
 
-def _read(stack: Stack, slices: Sequence[int], rows: slice, columns: slice) -> tuple[Signal, Scene]:
+def _samples(stack: Stack) -> set[int]:
+    return set(np.linspace(0, stack.grid.slices - 1, _SAMPLE_SLICES).round().astype(int).tolist())
+
+
+def _places(stack: Stack, box: Box) -> list[tuple[Stack, int]]:
+    """The slices that a lesion may need."""
+    return [(stack, index) for index in _samples(stack).union(range(box[0].start, box[0].stop))]
+
+
+def _size_bytes(frame: _Frame) -> int:
+    return frame[2].nbytes + frame[3].nbytes
+
+
+def _read(
+    stack: Stack, slices: Sequence[int], rows: slice, columns: slice, shared: SharedSlices
+) -> tuple[Signal, Scene]:
     plane, blocks = stack.grid.first, blocks_in_slice(stack)
     frames = len(stack.phases) * len(slices)
     pixels = frames * plane.rows * plane.columns
@@ -58,7 +109,7 @@ def _read(stack: Stack, slices: Sequence[int], rows: slice, columns: slice) -> t
     shape = len(stack.phases), len(slices)
     signal = np.empty((*shape, rows.stop - rows.start, columns.stop - columns.start), np.float32)
     scene = np.empty((*shape, blocks), np.float32)
-    for phase, index, stored, coarse in _frames(stack, slices, rows):
+    for phase, index, stored, coarse in _frames(stack, slices, rows, shared):
         place = phase, slices.index(index)
         signal[place] = rescaled(stored[:, columns], stack.phases[phase][index])
         scene[place] = coarse
@@ -68,16 +119,14 @@ def _read(stack: Stack, slices: Sequence[int], rows: slice, columns: slice) -> t
 
 
 def _frames(
-    stack: Stack, slices: Sequence[int], rows: slice
-) -> Iterator[tuple[int, int, Stored, Scene]]:
-    """The phase, the slice, the wanted rows and the blocks of each frame."""
+    stack: Stack, slices: Sequence[int], rows: slice, shared: SharedSlices
+) -> Iterator[_Frame]:
+    """With only the wanted rows of their pixels."""
     places = [(phase, i, one[i].instance) for phase, one in enumerate(stack.phases) for i in slices]
     if all(instance.uid in stack.digests for *_, instance in places):
         for phase, index, instance in places:
             layout, blocks = stack.digests[instance.uid]
             yield phase, index, layout.read_rows(instance.path, rows), blocks
         return
-    block = block_shape(stack.grid.first)
-    for phase, index, stored in read_stored(stack, slices):
-        blocks = rescaled(coarsen(stored, *block), stack.phases[phase][index])
+    for phase, index, stored, blocks in shared.frames(stack, slices):
         yield phase, index, stored[rows], blocks

@@ -1,6 +1,7 @@
 """The node's job: from a surveyed study to its result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +15,20 @@ from dcenode.node.dicom.survey import Skipped, Survey
 from dcenode.node.report.result import LesionResult, StudyResult, corrected_kinetics
 from dcenode.node.report.tracking import Findings, with_tracking_uids
 
+Progress = Callable[[Sequence[Any], str], Iterable[Any]]  # the items, and what is done to them
+
 
 def assess_study(
-    survey: Survey, classifier: Classifier | None, earlier: Sequence[Findings] = ()
+    survey: Survey,
+    classifier: Classifier | None,
+    earlier: Sequence[Findings] = (),
+    progress: Progress = lambda items, _: items,
 ) -> StudyResult:
     """`earlier` holds the study's earlier results as JSON, the newest first."""
-    entries = load_lesions(survey)
+    entries = load_lesions(survey, lambda matches: progress(matches, "Reading lesions"))
     lesions = [
         assess_lesion(entry.roi.name, entry.lesion, classifier, entry)
-        for entry in entries
+        for entry in progress(entries, "Assessing lesions")
         if isinstance(entry, LoadedLesion)
     ]
     return StudyResult(
