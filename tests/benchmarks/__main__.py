@@ -43,10 +43,17 @@ def run_row(row: str, repeats: int, console: Console):
 
 @click.command()
 @click.argument("rows", nargs=-1, type=click.Choice(ROWS))
-@click.option("--repeats", type=click.IntRange(min=1), default=3, show_default=True)
-@click.option("--json", "json_file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--repeats", type=click.IntRange(min=1), default=3, show_default=True, help="Runs of each side."
+)
+@click.option(
+    "--json", "json_file", type=click.File("w", lazy=False), help="Also write every time here."
+)
 def main(rows, repeats, json_file):
-    """Time the product beside its baselines: all rows, or those named. Exits with 1 on a miss."""
+    """Time the product beside its baselines: all rows, or those named. Exits with 1 on a miss.
+
+    docs/speed.md says what each row measures.
+    """
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     report = {"hardware": hardware(), "repeats": repeats, "results": []}
     print(report["hardware"], flush=True)
@@ -55,7 +62,8 @@ def main(rows, repeats, json_file):
         print(f"{row} | {result.label} | {result.text}{VERDICTS[result.met]}", flush=True)
         report["results"].append({"row": row} | asdict(result))
         if json_file:
-            json_file.write_text(json.dumps(report, indent=2))
+            json_file.seek(0)
+            print(json.dumps(report, indent=2), file=json_file, flush=True)
 
     for row in rows or ROWS:
         try:

@@ -4,7 +4,7 @@ study("paper")     800 images of 256 x 128, a series a phase
 study("modern")    800 images of 512 x 512, a series a phase
 study("odd")       180 images of 320 x 320 in one series, with an RTSTRUCT; not tuned to
 study("enhanced")  one multi-frame file of 5 x 64 frames of 256 x 256; not tuned to
-study(shape, seed=1) is another patient, with other UIDs.
+study(shape, seed=1) is another patient, with other UIDs. Other keywords change its `Layout`.
 patient(shape)     the same phantom in memory; its `crops()` are `Lesion` values
 real_study()       the I-SPY1 study, whole, and breastdm() the label sheet of that cohort;
                    both are None unless DCENODE_TEST_DATA names the archives' folder
@@ -89,11 +89,11 @@ def patient(shape: str, seed: int = 0) -> Patient:
     return make_patient(seed, SHAPES[shape][0], number=1 + list(SHAPES).index(shape))
 
 
-def study(shape: str, seed: int = 0) -> Study:
+def study(shape: str, seed: int = 0, **layout: str) -> Study:
     def make(folder):
-        write_study(patient(shape, seed), folder, SHAPES[shape][1])
+        write_study(patient(shape, seed), folder, replace(SHAPES[shape][1], **layout))
 
-    return Study(cached(f"{shape}-{seed}", make))
+    return Study(cached("-".join([shape, str(seed), *layout.values()]), make))
 
 
 def real_study() -> Study | None:

@@ -19,10 +19,20 @@ DCMTK = os.environ | {
     # pynetdicom's scripts of the same names would hide DCMTK's.
     "PATH": os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != SCRIPTS),
 }
+STOCK_DCMTK = {name: value for name, value in DCMTK.items() if name != "TCP_NODELAY"}
 CLONE_NEWNET = 0x40000000
 PIXEL_DATA = b"\xe0\x7f\x10\x00"
 OWN_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID")
 COPY_NUMBERS = count(1)
+
+
+def lacking(*programs):
+    return [name for name in programs if not shutil.which(name, path=DCMTK["PATH"])]
+
+
+def peak_mb(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 @contextmanager

@@ -33,7 +33,7 @@ from dcenode.training.phantom.patient import make_patient
 from dcenode.training.phantom.study import write_study
 from tests.benchmarks import inputs, plain_script
 from tests.benchmarks.harness import Comparison, Figure, NotRun
-from tests.benchmarks.peers import DCMTK, SCRIPTS, with_new_uids
+from tests.benchmarks.peers import DCMTK, SCRIPTS, lacking, peak_mb, with_new_uids
 
 SPEEDUP = 5
 SETTLE_S = 1
@@ -47,13 +47,21 @@ class Input:
     image_paths: list[Path]
     roi_path: Path
     series_number: int | None = None
+    storescu_options: tuple[str, ...] = ()
 
 
 def run(scratch):
+    if lacking("storescu", "storescp"):
+        yield NotRun("the script", "it needs DCMTK")
+        return
+    packed = inputs.study("paper", transfer_syntax="jpeg-2000")
+    compressed = Input(
+        "paper in JPEG 2000, SEG", packed.image_paths, *packed.roi_paths, storescu_options=("-xv",)
+    )
     paper, modern = phantom("paper", "seg"), phantom("modern", "seg")
     outlined = [phantom("paper", "rtstruct"), phantom("modern", "rtstruct")]
     untuned = [phantom("odd", "rtstruct"), phantom("enhanced", "seg")]
-    yield from compare("fusion", [paper, modern, *outlined, *untuned], scratch)
+    yield from compare("fusion", [paper, modern, *outlined, *untuned, compressed], scratch)
     yield from compare("cnn-svm", [paper], scratch)
     if real := inputs.real_study():
         tumour = next((real.folder / "series-32100").iterdir())
@@ -74,6 +82,7 @@ def compare(method, studies, scratch):
             trial = Trial(site, study, model, differences)
             label = f"{name}, {study.label}"
             yield Comparison(label, trial.script, trial.node, SPEEDUP, warm_up=study is studies[0])
+        yield Figure(f"{name}, peak memory of the worker", site.worker_peak_mb(), "MB")
     gc.unfreeze()
     if method:
         yield Figure(f"{name}, largest difference in probability", max(differences), at_most=0.01)
@@ -125,10 +134,15 @@ class Site:
     folder: Path
     port: str
     pacs: subprocess.Popen
+    node_pid: int
+
+    def worker_peak_mb(self):
+        lists = Path(f"/proc/{self.node_pid}/task").glob("*/children")
+        return max(peak_mb(pid) for children in lists for pid in children.read_text().split())
 
     def answer(self, study):
         """The seconds that the node took, and its report."""
-        storescu = ["storescu", "-R", "127.0.0.1", self.port]
+        storescu = ["storescu", "-R", *study.storescu_options, "127.0.0.1", self.port]
         subprocess.run([*storescu, *study.image_paths], env=DCMTK, check=True, timeout=TIMEOUT_S)
         study_uid = pydicom.dcmread(study.roi_path).StudyInstanceUID
         self._wait_for(study_uid, "waiting", "no lesion ROI")
@@ -182,7 +196,7 @@ def serving(model_file, folder):
         node = start(serve, stderr=stack.enter_context((folder / "log").open("w")), text=True)
         listening = re.match(r"Listening on \S+:(\d+)", node.stdout.readline())
         assert listening, (folder / "log").read_text()
-        yield Site(folder, listening[1], pacs)
+        yield Site(folder, listening[1], pacs, node.pid)
 
 
 def phantom(shape, roi_format):

@@ -5,11 +5,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from dcenode.training.phantom.layout import Layout
 from dcenode.training.phantom.patient import make_patient
 from dcenode.training.phantom.protocol import PAPER, SMALL
 from dcenode.training.phantom.study import write_study
 from tests.benchmarks import inputs
-from tests.benchmarks.harness import Comparison, Figure, Timing
+from tests.benchmarks.harness import Comparison, Figure, NotRun, Timing
 
 DCENODE = Path(sys.executable).with_name("dcenode")
 TIMES = 10
@@ -45,6 +46,10 @@ def run(scratch):
         for label, study in others.items():
             if study:
                 yield Timing(f"{name}, {label}", Command(name, study.folder))
+            else:
+                yield NotRun(f"{name}, {label}", inputs.NO_DATA)
+    compressed = (Command("classify", with_lesions(count, "jpeg-2000")) for count in (1, TIMES))
+    yield from tenfold("classify, JPEG 2000, 1 and 10 lesions", *compressed)
     drawing = [
         Command("classify", study, "--out", scratch / study.name) for study in (one, several)
     ]
@@ -65,9 +70,13 @@ def write_long_study(folder):
     write_study(make_patient(0, protocol), folder, inputs.SHAPES["paper"][1])
 
 
-def with_lesions(count):
+def with_lesions(count, syntax="explicit"):
     def write(folder):
         protocol = replace(PAPER, times_s=SMALL.times_s)
-        write_study(make_patient(0, protocol, labels=["benign"] * count), folder)
+        write_study(
+            make_patient(0, protocol, labels=["benign"] * count),
+            folder,
+            Layout(transfer_syntax=syntax),
+        )
 
-    return inputs.cached(f"lesions-{count}", write)
+    return inputs.cached(f"lesions-{count}-{syntax}", write)

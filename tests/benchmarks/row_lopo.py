@@ -32,7 +32,7 @@ from tests.benchmarks import inputs
 from tests.benchmarks.harness import Comparison, Figure, NotRun
 from tests.benchmarks.networks import ALEXNET, RESNET, method_of, real_cohort
 
-FOLDS_AND_REPEATS = {ALEXNET: (1, 1), RESNET: (8, 3)}
+FOLDS_AND_REPEATS = {ALEXNET: (4, 1), RESNET: (8, 3)}
 SOLVER_TOLERANCE = 1e-3  # libsvm's own, so two right answers can differ by about as much
 
 

@@ -8,7 +8,6 @@ listens on every interface, so all of it runs in a network namespace, which need
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -26,7 +25,15 @@ from dcenode.node.store.folder import DataFolder, sync_folder
 from dcenode.node.store.schema import instances
 from tests.benchmarks import inputs
 from tests.benchmarks.harness import Comparison, Figure, NotRun, Timing
-from tests.benchmarks.peers import DCMTK, SCRIPTS, own_network, with_new_uids
+from tests.benchmarks.peers import (
+    DCMTK,
+    SCRIPTS,
+    STOCK_DCMTK,
+    lacking,
+    own_network,
+    peak_mb,
+    with_new_uids,
+)
 from tests.benchmarks.stored_jobs import fill
 
 SPEEDUP = 2
@@ -34,11 +41,12 @@ PDU_BYTES = 131072
 NODE_PORT, ORTHANC_PORT = 11112, 4242
 TIMEOUT_S = 300
 STORED_STUDIES = 10_000
+TUNED, STOCK = (["--max-send-pdu", str(PDU_BYTES)], DCMTK), ([], STOCK_DCMTK)
 
 
 def run(scratch):
-    if os.geteuid() != 0 or not shutil.which("Orthanc"):
-        yield NotRun("Orthanc", "it needs Orthanc, and root")
+    if missing := lacking("Orthanc", "storescu", "ip") + ["root"] * bool(os.geteuid()):
+        yield NotRun("Orthanc", f"it needs {', '.join(missing)}")
         return
     warming = with_new_uids(inputs.study("odd").image_paths[:10], scratch / "warming")
     receive = partial(timed_receipt, scratch, warming)
@@ -54,54 +62,52 @@ def run(scratch):
     }
     if real := inputs.real_study():
         loads["I-SPY1, 1 sender"] = [real.paths]
+    else:
+        yield NotRun("I-SPY1", inputs.NO_DATA)
+    peaks_mb = []
+    ours = partial(node, peaks_mb=peaks_mb)
     with own_network():
         for label, load in loads.items():
-            sides = (partial(receive, server, load) for server in (orthanc, node))
+            sides = (partial(receive, server, load) for server in (orthanc, ours))
             yield Comparison(label, *sides, SPEEDUP, warm_up=False)
             yield Timing(
                 f"{label}: the disk alone", partial(disk_alone, scratch, load), warm_up=False
             )
-        yield from growth(scratch, paper, receive)
+        sides = (partial(receive, server, [modern[:100]], STOCK) for server in (orthanc, ours))
+        yield Comparison("100 modern images, stock storescu", *sides, warm_up=False)
+        yield from growth(scratch, paper, receive, ours)
+    yield Figure("peak memory of the receiver, least of all runs", min(peaks_mb), "MB")
+    yield Figure("peak memory of the receiver, most of all runs", max(peaks_mb), "MB", at_most=200)
 
 
-def growth(scratch, paper, receive):
+def growth(scratch, paper, receive, ours):
     long_study = [
         path
         for number in range(10)
         for path in with_new_uids(paper, scratch / f"tenth-{number}", keep=["StudyInstanceUID"])
     ]
-    peaks_mb = {}
-
-    def side(name, paths, stored=None):
-        return receive(
-            partial(node, peaks_mb=peaks_mb.setdefault(name, []), stored=stored), [paths]
-        )
 
     def among(studies):
         folder = DataFolder(scratch / f"stored-{studies}")
         folder.root.mkdir()
         with closing(open_database(folder)) as database:
             fill(database, folder, studies)
-        return partial(side, f"{studies:,} stored and a usual", paper, folder.root)
+        return partial(receive, partial(ours, stored=folder.root), [paper])
 
-    usual, long = partial(side, "usual", paper), partial(side, "long", long_study)
+    usual, long = (partial(receive, ours, [paths]) for paths in (paper, long_study))
     yield Comparison("10 times the instances", usual, long, ceiling=10, warm_up=False)
     few, many = among(STORED_STUDIES), among(10 * STORED_STUDIES)
     yield Comparison("10 times the stored studies", few, many, ceiling=10, warm_up=False)
-    side("modern", inputs.study("modern").image_paths)
-    side("enhanced", inputs.study("enhanced").paths)
-    for name, peaks in peaks_mb.items():
-        yield Figure(f"peak memory of the receiver, {name} study", max(peaks), "MB", at_most=200)
 
 
-def timed_receipt(scratch, warming, server, load):
+def timed_receipt(scratch, warming, server, load, settings=TUNED):
     """Nothing is deleted between runs, which would slow the file system for the next."""
     with server(Path(tempfile.mkdtemp(dir=scratch))) as (port, count):
         send(port, [warming])
         before = count()
         os.sync()
         start = time.perf_counter()
-        send(port, load)
+        send(port, load, settings)
         seconds = time.perf_counter() - start
         assert count() == before + sum(map(len, load))
         return seconds
@@ -126,9 +132,10 @@ def disk_alone(scratch, load):
     return time.perf_counter() - start
 
 
-def send(port, load):
-    command = ["storescu", "-R", "--max-send-pdu", str(PDU_BYTES), "127.0.0.1", str(port)]
-    senders = [subprocess.Popen([*command, *paths], env=DCMTK) for paths in load]
+def send(port, load, settings=TUNED):
+    options, variables = settings
+    command = ["storescu", "-R", *options, "127.0.0.1", str(port)]
+    senders = [subprocess.Popen([*command, *paths], env=variables) for paths in load]
     assert not any([sender.wait() for sender in senders])  # noqa: C419 - waits for all
 
 
@@ -142,7 +149,7 @@ def running(command, **options):
 
 
 @contextmanager
-def node(folder, peaks_mb=None, stored=None):
+def node(folder, peaks_mb, stored=None):
     def count():
         with closing(Database(DataFolder(folder).database)) as database, database.read() as view:
             return view.scalar(sa.select(sa.func.count()).select_from(instances))
@@ -153,9 +160,7 @@ def node(folder, peaks_mb=None, stored=None):
     with running(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout.readline().startswith(b"Listening")
         yield NODE_PORT, count
-        if peaks_mb is not None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peaks_mb.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
+        peaks_mb.append(peak_mb(process.pid))
 
 
 @contextmanager
