@@ -10,9 +10,8 @@ from pathlib import Path
 from dcenode.node.config.settings import Settings
 from dcenode.node.services.metrics import metrics_text
 from dcenode.node.store.database import open_database
-from dcenode.node.store.folder import DataFolder
 from tests.benchmarks.harness import Comparison, Timing, timed
-from tests.benchmarks.stored_jobs import KEPT_PER_THOUSAND, PACS, fill
+from tests.benchmarks.stored_jobs import KEPT_PER_THOUSAND, PACS, filled_folder
 
 JOBS = 100_000
 KEPT_JOBS = JOBS * KEPT_PER_THOUSAND // 1000
@@ -20,11 +19,9 @@ DCENODE = Path(sys.executable).with_name("dcenode")
 
 
 def run(scratch):
-    folder, config = DataFolder(scratch / "data"), scratch / "node.toml"
-    folder.root.mkdir()
+    folder, config = filled_folder(scratch / "data", JOBS), scratch / "node.toml"
     config.write_text(f'data = "data"\ndestinations = ["{PACS}"]\n[retention]\ndays = 30\n')
     with closing(open_database(folder)) as database:
-        fill(database, folder, JOBS)
         scrape = timed(metrics_text, Settings(), database, folder)
         yield Timing("the metrics page", scrape)
 
@@ -53,10 +50,7 @@ def run(scratch):
     }.items():
         yield Comparison(label, baseline, product, ceiling=1.5)
 
-    tenth = DataFolder(scratch / "tenth")
-    tenth.root.mkdir()
-    with closing(open_database(tenth)) as database:
-        fill(database, tenth, JOBS // 10)
+    tenth = filled_folder(scratch / "tenth", JOBS // 10)
     for line in ("list", "stats"):
         sides = (command(f"queue {line} --data", one.root) for one in (tenth, folder))
         yield Comparison(f"queue {line}, 10 times the stored studies", *sides, ceiling=10)

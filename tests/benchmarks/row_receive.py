@@ -1,9 +1,10 @@
 """Receiving from DCMTK's storescu, until the study is on disk and indexed, against Orthanc.
 
-Both sync as they do by default, and get TCP_NODELAY and PDUs of 128 kB. Each run has a new, empty
-server, which has first been sent a few other images. The node runs whole, with its worker. The
-clock stops when every storescu has ended; each index must by then hold every object. Orthanc
-listens on every interface, so all of it runs in a network namespace, which needs root.
+Both sync as they do by default, and get TCP_NODELAY and PDUs of 128 kB unless a label says "stock".
+Each run has a new server, which has first been sent a few other images.
+The node runs whole, with its worker. The clock stops when every storescu has ended; each index must
+by then hold every object. Orthanc listens on every interface, so all of it runs in a network
+namespace, which needs root.
 """
 
 import json
@@ -20,7 +21,7 @@ from pathlib import Path
 import requests
 import sqlalchemy as sa
 
-from dcenode.node.store.database import Database, open_database
+from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder, sync_folder
 from dcenode.node.store.schema import instances
 from tests.benchmarks import inputs
@@ -34,7 +35,7 @@ from tests.benchmarks.peers import (
     peak_mb,
     with_new_uids,
 )
-from tests.benchmarks.stored_jobs import fill
+from tests.benchmarks.stored_jobs import filled_folder
 
 SPEEDUP = 2
 PDU_BYTES = 131072
@@ -88,10 +89,7 @@ def growth(scratch, paper, receive, ours):
     ]
 
     def among(studies):
-        folder = DataFolder(scratch / f"stored-{studies}")
-        folder.root.mkdir()
-        with closing(open_database(folder)) as database:
-            fill(database, folder, studies)
+        folder = filled_folder(scratch / f"stored-{studies}", studies)
         return partial(receive, partial(ours, stored=folder.root), [paper])
 
     usual, long = (partial(receive, ours, [paths]) for paths in (paper, long_study))
@@ -103,13 +101,13 @@ def growth(scratch, paper, receive, ours):
 def timed_receipt(scratch, warming, server, load, settings=TUNED):
     """Nothing is deleted between runs, which would slow the file system for the next."""
     with server(Path(tempfile.mkdtemp(dir=scratch))) as (port, count):
-        send(port, [warming])
         before = count()
+        send(port, [warming])
         os.sync()
         start = time.perf_counter()
         send(port, load, settings)
         seconds = time.perf_counter() - start
-        assert count() == before + sum(map(len, load))
+        assert count() == before + len(warming) + sum(map(len, load))
         return seconds
 
 

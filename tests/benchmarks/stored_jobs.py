@@ -1,9 +1,11 @@
 """A queue as years of use leave it."""
 
+from contextlib import closing
 from datetime import timedelta
 
 from dcenode.node.store import schema
-from dcenode.node.store.folder import instance_file
+from dcenode.node.store.database import open_database
+from dcenode.node.store.folder import DataFolder, instance_file
 
 INTERVAL = timedelta(minutes=15)
 KEPT_PER_THOUSAND, IMAGES = 3, 800  # retention has purged the rest
@@ -23,6 +25,14 @@ FINDINGS = {
     ],
     "not_assessed": [],
 }
+
+
+def filled_folder(root, jobs):
+    root.mkdir()
+    folder = DataFolder(root)
+    with closing(open_database(folder)) as database:
+        fill(database, folder, jobs)
+    return folder
 
 
 def fill(database, folder, jobs):

@@ -189,7 +189,12 @@ def test_acknowledgements_are_not_delayed_after_a_response(
     servers, association_request, monkeypatch, wait_for, data_set
 ):
     connections, tune = [], association.tune
-    monkeypatch.setattr(association, "tune", lambda *a: (connections.append(a[-2]), tune(*a)))
+
+    def tune_and_note(its_association, connection, settings):
+        connections.append(connection)
+        tune(its_association, connection, settings)
+
+    monkeypatch.setattr(association, "tune", tune_and_note)
     with Wire(servers[0], association_request) as wire:
         for number in range(1, 9):  # Linux starts to delay them once it sees a dialogue
             wire.socket.sendall(message(number, data_set, random.Random(0)))
