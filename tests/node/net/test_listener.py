@@ -155,7 +155,8 @@ def test_probes_and_silent_connections_take_no_place(listen):
     for start in (b"", b"GET / HTTP/1.0\r\n\r\n", b"\x01\x00\x00"):
         probe = port.connect()
         probe.sendall(start)
-        probe.shutdown(socket.SHUT_WR)
+        with suppress(OSError):  # the node may have reset it already
+            probe.shutdown(socket.SHUT_WR)
         assert is_closed_by_peer(probe)
     assert is_closed_by_peer(silent[0])
     assert port.associate().is_established
@@ -209,12 +210,14 @@ def test_a_fault_in_storing_is_a_failure_that_quotes_nothing(listen):
     assert "KeyError" in answer.ErrorComment and "Doe" not in answer.ErrorComment
 
 
-def test_an_association_cut_off_inside_an_object_stores_none_of_it(listen):
+def test_an_association_cut_off_inside_an_object_stores_none_of_it(listen, wait_for):
     port = listen()
-    association = port.associate()
-    association.send_c_store(an_object())
+    association, sent = port.associate(), []
+    association.bind(evt.EVT_DATA_SENT, lambda event: sent.append(event.data))
+    association.send_c_store(an_object(size_bytes=1000))
+    wait_for(lambda: len(sent) == 2)  # the command, and the data set
     connection = association.dul.socket.socket
-    connection.sendall(struct.pack(">BBL", 4, 0, 1000) + bytes(500))
+    connection.sendall(b"".join(sent)[:-500])
     connection.shutdown(socket.SHUT_WR)
     assert port.closed.wait(60)
     assert len(port.received) == 1
