@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dcenode.node.config.counters import RECEIVED_BYTES
 from dcenode.node.config.logs import loggable
 from dcenode.node.config.settings import Limits
+from dcenode.node.dicom.decoder import Decoder
 from dcenode.node.dicom.files import OverLimitError, UnreadableFileError
 from dcenode.node.dicom.header import HeaderLimits
 from dcenode.node.dicom.instance import Instance, read_instance, summarise
@@ -35,6 +36,7 @@ class AssociationIntake:
         )
         self._sender = sender
         self._backlog = Backlog(database, folder, Feeder(uuid.uuid4().hex, process_id, sender))
+        self._decoder = Decoder()
 
     def store(self, received: ReceivedObject) -> None:
         try:
@@ -53,6 +55,7 @@ class AssociationIntake:
         RECEIVED_BYTES.inc(entry.size_bytes)
 
     def close(self) -> None:
+        self._decoder.close()
         self._backlog.close()
 
     def _write(self, received: ReceivedObject, staged: StagedFile) -> tuple[Instance, index.Entry]:
@@ -94,7 +97,9 @@ class AssociationIntake:
             self._backlog.add(feed, entry)
         else:
             self._backlog.index_now()
-            Resend(self._database, self._folder, feed.job_id, staged, instance, entry).admit()
+            Resend(
+                self._database, self._folder, feed.job_id, staged, instance, entry, self._decoder
+            ).admit()
 
 
 def _blocks(first: bytes, fragments: Iterable[bytes]) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 import structlog
 
+from dcenode.node.dicom.decoder import Decoder
 from dcenode.node.dicom.instance import SUMMARY_VERSION, Instance, read_instance
 from dcenode.node.dicom.pixel_fingerprint import fingerprint_pixels
 from dcenode.node.net.objects import Failure, RefusedError
@@ -32,6 +33,7 @@ class Resend:
     staged: StagedFile
     instance: Instance
     entry: index.Entry
+    decoder: Decoder
 
     def admit(self) -> None:
         """Returns once the node is sure to have the object, or an equal or newer one."""
@@ -47,7 +49,7 @@ class Resend:
                 self._restore(current)
             return True
         if is_intact:
-            verdict = judge_resend(read_instance(stored), self.instance)
+            verdict = judge_resend(read_instance(stored), self.instance, self.decoder)
         elif current.summary_version == SUMMARY_VERSION and _is_another_object(
             Instance.from_json(current.summary, stored), self.instance
         ):
@@ -124,7 +126,7 @@ class Resend:
         return True
 
 
-def judge_resend(stored: Instance, new: Instance) -> Verdict:
+def judge_resend(stored: Instance, new: Instance, decoder: Decoder) -> Verdict:
     if _is_another_object(stored, new):
         return Verdict.CONFLICT
     if new.is_roi:
@@ -135,9 +137,23 @@ def judge_resend(stored: Instance, new: Instance) -> Verdict:
     old_pixels, new_pixels = fingerprint_pixels(stored.path), fingerprint_pixels(new.path)
     if not (old_pixels and new_pixels):
         return Verdict.CONFLICT if old_pixels or new_pixels else Verdict.NEWER
-    # Only like encodings are compared: a decoder can crash the process, so none runs here.
-    is_comparable = old_pixels.compression == new_pixels.compression
-    return Verdict.CONFLICT if is_comparable and old_pixels != new_pixels else Verdict.SAME
+    if old_pixels == new_pixels:
+        return Verdict.SAME
+    if not (old_pixels.compression or new_pixels.compression):
+        return Verdict.CONFLICT
+    if stored.pixel_problem or not stored.is_image:
+        # The node does not decode these, and no result rests on them, so doubt keeps both.
+        is_comparable = old_pixels.compression == new_pixels.compression
+        return Verdict.CONFLICT if is_comparable else Verdict.NEWER
+    return _judge_decoded(stored, new, decoder)
+
+
+def _judge_decoded(stored: Instance, new: Instance, decoder: Decoder) -> Verdict:
+    if new.pixel_problem or (new_sha256 := decoder.sha256(new)) is None:
+        return Verdict.CONFLICT
+    if (old_sha256 := decoder.sha256(stored)) is None:
+        return Verdict.NEWER
+    return Verdict.SAME if old_sha256 == new_sha256 else Verdict.CONFLICT
 
 
 def _is_another_object(stored: Instance, new: Instance) -> bool:
