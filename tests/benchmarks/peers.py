@@ -1,12 +1,9 @@
 """What the rows that talk DICOM share."""
 
-import ctypes
 import os
 import re
 import shutil
-import subprocess
 import sys
-from contextlib import contextmanager
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -20,7 +17,6 @@ DCMTK = os.environ | {
     "PATH": os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != SCRIPTS),
 }
 STOCK_DCMTK = {name: value for name, value in DCMTK.items() if name != "TCP_NODELAY"}
-CLONE_NEWNET = 0x40000000
 PIXEL_DATA = b"\xe0\x7f\x10\x00"
 OWN_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID")
 COPY_NUMBERS = count(1)
@@ -33,19 +29,6 @@ def lacking(*programs):
 def peak_mb(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
-
-
-@contextmanager
-def own_network():
-    """Moves this thread, and the processes that it starts, to a network with only loopback."""
-    libc = ctypes.CDLL(None)
-    with Path("/proc/thread-self/ns/net").open() as outside:
-        assert libc.unshare(CLONE_NEWNET) == 0
-        try:
-            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-            yield
-        finally:
-            assert libc.setns(outside.fileno(), CLONE_NEWNET) == 0
 
 
 @cache

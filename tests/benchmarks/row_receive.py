@@ -31,11 +31,11 @@ from tests.benchmarks.peers import (
     SCRIPTS,
     STOCK_DCMTK,
     lacking,
-    own_network,
     peak_mb,
     with_new_uids,
 )
 from tests.benchmarks.stored_jobs import filled_folder
+from tests.own_network import loopback_only
 
 SPEEDUP = 2
 PDU_BYTES = 131072
@@ -67,7 +67,7 @@ def run(scratch):
         yield NotRun("I-SPY1", inputs.NO_DATA)
     peaks_mb = []
     ours = partial(node, peaks_mb=peaks_mb)
-    with own_network():
+    with loopback_only():
         for label, load in loads.items():
             sides = (partial(receive, server, load) for server in (orthanc, ours))
             yield Comparison(label, *sides, SPEEDUP, warm_up=False)

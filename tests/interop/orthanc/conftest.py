@@ -1,10 +1,9 @@
 """Orthanc and OHIF, in a network of their own: Orthanc listens on every interface."""
 
-import ctypes
 import json
 import os
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,7 +11,8 @@ import pytest
 import requests
 from playwright.sync_api import sync_playwright
 
-CLONE_NEWNET = 0x40000000
+from tests.own_network import loopback_only
+
 ROUTING = Path(__file__).parents[3] / "deploy/orthanc-routing.lua"
 ORIGIN = "http://127.0.0.1:8042"
 VIEWER_CONFIG = {
@@ -45,16 +45,13 @@ VIEWER_CONFIG = {
 
 @pytest.fixture(scope="module")
 def own_network(tool):
-    """Moves this thread, and the processes that it starts, to a network with only loopback."""
-    ip, libc = tool("ip"), ctypes.CDLL(None)
-    with Path("/proc/thread-self/ns/net").open() as outside:
-        if libc.unshare(CLONE_NEWNET) != 0:
-            pytest.skip("a network namespace needs root")
+    tool("ip")
+    with ExitStack() as inside:
         try:
-            subprocess.run([ip, "link", "set", "lo", "up"], check=True)
-            yield
-        finally:
-            assert libc.setns(outside.fileno(), CLONE_NEWNET) == 0
+            inside.enter_context(loopback_only())
+        except PermissionError as error:
+            pytest.skip(str(error))
+        yield
 
 
 class Orthanc:
