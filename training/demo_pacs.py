@@ -10,6 +10,7 @@ from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, SegmentationStor
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 from dcenode.models.errors import InputError
+from dcenode.node.net.responses import KEEP_RESPONSES
 
 AE_TITLE = "DEMO-PACS"
 LOOPBACK = "127.0.0.1"
@@ -44,7 +45,10 @@ class StandInPacs:
 
     def send(self, paths: Sequence[Path], ae_title: str, port: int) -> None:
         association = self._entity.associate(
-            LOOPBACK, port, ae_title=ae_title, evt_handlers=[(evt.EVT_CONN_OPEN, _send_at_once)]
+            LOOPBACK,
+            port,
+            ae_title=ae_title,
+            evt_handlers=[KEEP_RESPONSES, (evt.EVT_CONN_OPEN, _send_at_once)],
         )
         for path in paths:
             status = association.send_c_store(path) if association.is_established else None

@@ -19,6 +19,7 @@ from dcenode.node.config.destinations import DicomAddress
 from dcenode.node.config.settings import Settings
 from dcenode.node.config.tls import tls_problem
 from dcenode.node.net.entity import MAX_PDU_BYTES, hang_up, new_entity, tune
+from dcenode.node.net.responses import KEEP_RESPONSES
 from dcenode.node.net.size_limits import limit_reads
 
 REFUSES_CLASS = (
@@ -60,6 +61,7 @@ class Requestor:
                 ext_neg=list(roles),
                 tls_args=self._tls_arguments(),
                 evt_handlers=[
+                    KEEP_RESPONSES,
                     (evt.EVT_CONN_OPEN, self._prepare),
                     (evt.EVT_PDU_RECV, self._note_rejection),
                     *handlers,

@@ -31,6 +31,7 @@ from dcenode.node.net.gate import Rejection
 from dcenode.node.net.listener import Listener
 from dcenode.node.net.objects import Failure
 from dcenode.node.net.requestor import UnreachableError
+from dcenode.node.net.responses import KEEP_RESPONSES
 from dcenode.node.net.sender import NotStoredError, Sender
 from dcenode.node.net.storing import Storing
 from dcenode.node.net.web_sender import WebSender
@@ -85,7 +86,7 @@ def negotiate(port, offers):
     offers, accepted = list(offers), []
     for start in range(0, len(offers), 128):
         contexts = [build_context(*offer) for offer in offers[start : start + 128]]
-        association = AE().associate("127.0.0.1", port, contexts)
+        association = AE().associate("127.0.0.1", port, contexts, evt_handlers=[KEEP_RESPONSES])
         assert association.accepted_contexts or association.rejected_contexts
         accepted += association.accepted_contexts
         association.release()
@@ -142,7 +143,9 @@ def fate(sender, dataset):
 
 def test_association_policies_in_both_directions(port, archive):
     context, class_uid, name, *pdus = (quoted(row[1])[0] for row in table("Association policies"))
-    association = AE().associate("127.0.0.1", port, [build_context(sop_class.Verification)])
+    association = AE().associate(
+        "127.0.0.1", port, [build_context(sop_class.Verification)], evt_handlers=[KEEP_RESPONSES]
+    )
     association.release()
     Sender(Settings(), archive.address).echo()
     version = pynetdicom.__version__

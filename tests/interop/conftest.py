@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from pynetdicom import AE, build_context
 
+from dcenode.node.net.responses import KEEP_RESPONSES
 from dcenode.node.store import admin
 from dcenode.node.store.database import Database
 from dcenode.node.store.folder import DataFolder
@@ -88,7 +89,9 @@ class Node:
     def send_with_pynetdicom(self, sop_class, syntax, *files, title="PYNETDICOM"):
         """For what storescu will not send. Gives the statuses."""
         contexts = [build_context(sop_class, syntax)]
-        association = AE(title).associate("127.0.0.1", int(self.port), contexts)
+        association = AE(title).associate(
+            "127.0.0.1", int(self.port), contexts, evt_handlers=[KEEP_RESPONSES]
+        )
         statuses = [association.send_c_store(file).Status for file in files]
         association.release()
         return statuses

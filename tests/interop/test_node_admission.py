@@ -14,6 +14,8 @@ from pydicom import dcmread, uid
 from pynetdicom import AE, _config, build_context
 from pynetdicom.dsutils import create_file_meta, encode, encode_file_meta
 
+from dcenode.node.net.responses import KEEP_RESPONSES
+
 MR, EXPLICIT = uid.MRImageStorage, uid.ExplicitVRLittleEndian
 DEFLATED = uid.DeflatedExplicitVRLittleEndian
 MEMORY_CAP_MB = 200
@@ -47,7 +49,9 @@ def send_bytes(node, tmp_path, monkeypatch):
         meta = create_file_meta(sop_class_uid=MR, sop_instance_uid="1.2", transfer_syntax=syntax)
         (tmp_path / "bad").write_bytes(bytes(128) + b"DICM" + encode_file_meta(meta) + data_set)
         contexts = [build_context(MR, syntax)]
-        association = AE("STORESCU").associate("127.0.0.1", int(node.port), contexts, max_pdu=0)
+        association = AE("STORESCU").associate(
+            "127.0.0.1", int(node.port), contexts, max_pdu=0, evt_handlers=[KEEP_RESPONSES]
+        )
         answer = association.send_c_store(tmp_path / "bad")
         assert association.send_c_store(good).Status == 0
         association.release()

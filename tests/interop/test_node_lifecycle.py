@@ -13,6 +13,8 @@ import pytest
 from pydicom import dcmread, uid
 from pynetdicom import AE, build_context
 
+from dcenode.node.net.responses import KEEP_RESPONSES
+
 
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
@@ -107,7 +109,9 @@ def test_a_killed_node_leaves_no_worker_and_resumes_at_each_stage(lab, wait_for)
 def test_while_nothing_can_be_written_objects_are_refused_and_then_the_node_goes_on(lab):
     node, study = lab.serve(), lab.study()
     contexts = [build_context(uid.MRImageStorage, uid.ExplicitVRLittleEndian)]
-    association = AE().associate("127.0.0.1", int(node.port), contexts)
+    association = AE().associate(
+        "127.0.0.1", int(node.port), contexts, evt_handlers=[KEEP_RESPONSES]
+    )
     assert association.send_c_store(study.image_paths[0]).Status == 0
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))

@@ -22,6 +22,7 @@ from pynetdicom.sop_class import Verification
 from dcenode.node.config.settings import Settings
 from dcenode.node.net import association
 from dcenode.node.net.listener import Listener
+from dcenode.node.net.responses import KEEP_RESPONSES
 from dcenode.node.net.storing import Storing
 
 MR, EXPLICIT = uid.MRImageStorage, uid.ExplicitVRLittleEndian
@@ -259,7 +260,7 @@ def test_stores_do_not_pass_through_pynetdicoms_memory(monkeypatch):
     dataset.file_meta.TransferSyntaxUID = EXPLICIT
     with ExitStack() as stack:
         contexts = [build_context(MR, EXPLICIT), build_context(Verification)]
-        association = AE().associate(*Ours(stack).address, contexts)
+        association = AE().associate(*Ours(stack).address, contexts, evt_handlers=[KEEP_RESPONSES])
         stack.callback(association.release)
         for _ in range(3):
             assert association.send_c_echo().Status == 0

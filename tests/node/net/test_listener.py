@@ -16,6 +16,7 @@ from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind, Ver
 from dcenode.node.config.settings import Settings
 from dcenode.node.net.listener import Listener
 from dcenode.node.net.objects import Failure, RefusedError
+from dcenode.node.net.responses import KEEP_RESPONSES
 
 EXPLICIT, IMPLICIT = uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
 DEFLATED = uid.DeflatedExplicitVRLittleEndian
@@ -47,7 +48,7 @@ class Port:
 
     def associate(self, *contexts, title="PACS"):
         contexts = [build_context(*context) for context in contexts or [(MR, EXPLICIT)]]
-        handlers = [(evt.EVT_PDU_RECV, self._note_rejection)]
+        handlers = [KEEP_RESPONSES, (evt.EVT_PDU_RECV, self._note_rejection)]
         association = AE(title).associate(*self.address, contexts, evt_handlers=handlers)
         self.stack.callback(association.release)
         return association

@@ -8,6 +8,7 @@ from pynetdicom import AE, build_context, evt
 
 from dcenode.node.net import commitment
 from dcenode.node.net.contexts import COMMITMENT_CLASS, accepted_contexts
+from dcenode.node.net.responses import KEEP_RESPONSES
 from dcenode.node.services.retention import Purger
 from dcenode.node.store import outbox
 
@@ -17,7 +18,7 @@ class Archive:
         self.parts, self.requests = parts, []
         entity = AE("PACS")
         entity.add_supported_context(COMMITMENT_CLASS)
-        handlers = [(evt.EVT_N_ACTION, self._note)]
+        handlers = [KEEP_RESPONSES, (evt.EVT_N_ACTION, self._note)]
         self.server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
         self.name = f"PACS@127.0.0.1:{self.server.server_address[1]}"
         parts.configure(retention={"days": 1, "commitment": self.name}, destinations=[self.name])
