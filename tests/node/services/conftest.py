@@ -67,7 +67,8 @@ class Parts:
         return intake
 
     def send(self, *objects):
-        self.begin_sending(*objects).close()
+        with closing(self.begin_sending()) as intake:
+            self.go_on_sending(intake, *objects)
 
     def work(self, after_s=1, classifier=None):
         """Runs all that is due, and gives the first job."""

@@ -13,9 +13,16 @@ from dcenode.node.dicom.instance import read_instance
 from dcenode.node.net.objects import Failure, RefusedError
 
 
+@pytest.fixture
 def children():
-    command = ["pgrep", "-P", str(os.getpid()), "-f", Decoder.__module__]
-    return list(map(int, subprocess.run(command, capture_output=True).stdout.split()))
+    """Gives the decoders that have started during this test, and still run."""
+
+    def running():
+        command = ["pgrep", "-P", str(os.getpid()), "-f", Decoder.__module__]
+        return set(map(int, subprocess.run(command, capture_output=True).stdout.split()))
+
+    before = running()
+    return lambda: list(running() - before)
 
 
 def stored_bytes(parts):
@@ -30,7 +37,7 @@ def damaged(path):
 
 
 @pytest.mark.parametrize("storage", ["classic", "enhanced"])
-def test_the_same_pixels_in_any_compression_are_one_image(parts, study, storage):
+def test_the_same_pixels_in_any_compression_are_one_image(parts, study, storage, children):
     syntaxes = ("rle", "explicit", "deflated", "jpeg-lossless", "jpeg-ls", "jpeg-2000")
     copies = [study(transfer_syntax=one, storage=storage).image_paths[0] for one in syntaxes]
     intake = parts.begin_sending(*copies)
@@ -96,7 +103,7 @@ def test_a_screenshot_that_is_never_decoded_is_kept_in_both_forms(parts, study):
     assert kept == {copy.PixelData for copy in copies}
 
 
-def test_a_decoder_that_crashes_is_replaced(study):
+def test_a_decoder_that_crashes_is_replaced(study, children):
     image, decoder = read_instance(study(transfer_syntax="rle").image_paths[0]), Decoder()
     expected = decoder.sha256(image)
     os.kill(children()[0], signal.SIGKILL)
