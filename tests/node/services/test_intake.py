@@ -39,7 +39,7 @@ def test_an_image_with_other_content_under_the_same_uid_is_refused(parts, image,
         parts.send(image, other)
     assert raised.value.status == Failure.DUPLICATE_INSTANCE
     assert [file.read_bytes()[128:] for file in parts.stored_files()] == [image.read_bytes()[128:]]
-    assert parts.job()["events"][-1]["kind"] == "refused"
+    assert [event["kind"] for event in parts.job()["events"]] == ["opened", "refused", "received"]
 
 
 def test_a_whole_copy_supersedes_a_truncated_one_and_both_are_kept(parts, image):
