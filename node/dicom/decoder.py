@@ -1,6 +1,6 @@
 """Hashes an image's decoded pixels in a child process, since a decoder can crash or hang.
 
-The child reads a path and a number of frames as a line of JSON, and answers with a line that holds
+The child reads an image's path and summary as a line of JSON, and answers with a line that holds
 the hash, or nothing if the image is damaged. It ends at the end of its input.
 """
 
@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dcenode.node.dicom.codestreams import checked_frames
 from dcenode.node.dicom.files import UnreadableFileError
 from dcenode.node.dicom.instance import Instance
+from dcenode.node.dicom.pixels import decode
 
 _LONGEST_FRAME_S = 60
 
@@ -40,7 +40,7 @@ class Decoder:
                 start_new_session=True,  # or Ctrl-C would look like a damaged image
             )
         assert self._child.stdin and self._child.stdout
-        order = json.dumps([str(image.path), len(image.frames), image.streamable])
+        order = json.dumps([str(image.path), image.to_json()])
         with suppress(BrokenPipeError):
             print(order, file=self._child.stdin, flush=True)
         if answer := self._child.stdout.readline():
@@ -59,15 +59,15 @@ def _serve() -> None:
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # decoders may print
     for line in sys.stdin:
-        path, frames, is_streamable = json.loads(line)
-        print(_sha256(Path(path), frames, is_streamable=is_streamable), file=answers, flush=True)
+        path, summary = json.loads(line)
+        print(_sha256(Instance.from_json(summary, Path(path))), file=answers, flush=True)
 
 
-def _sha256(path: Path, frames: int, *, is_streamable: bool) -> str:
+def _sha256(image: Instance) -> str:
     digest = hashlib.sha256()
     signal.alarm(_LONGEST_FRAME_S)  # with no handler, it ends even a hang in native code
     try:
-        for frame in checked_frames(path, range(frames), stream=is_streamable):
+        for frame in decode(image, range(len(image.frames))):
             digest.update(np.ascontiguousarray(frame, np.float64).data)
             signal.alarm(_LONGEST_FRAME_S)
     except UnreadableFileError:

@@ -1,7 +1,7 @@
 """Decodes a stack's slices one frame at a time, on one scale across the phases."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def read_stored(stack: Stack, slices: Iterable[int]) -> Iterator[tuple[int, int,
             wanted[volume[index].instance.uid].append((phase, index, volume[index]))
     for places in wanted.values():
         indices = [source.frame.stamps.frame_index for *_, source in places]
-        decoded = _decode(places[0][2].instance, indices)
+        decoded = decode(places[0][2].instance, indices)
         for (phase, index, _), stored in zip(places, decoded, strict=True):
             yield phase, index, stored
 
@@ -42,7 +42,7 @@ def rescaled(stored: Stored, source: Source) -> Signal:
     return stored.astype(np.float32, copy=False)
 
 
-def _decode(instance: Instance, indices: list[int]) -> Iterable[Stored]:
+def decode(instance: Instance, indices: Sequence[int]) -> Iterable[Stored]:
     if len(instance.frames) == 1 and (pixels := plain_pixels(instance.path)) is not None:
         return [pixels]
     return checked_frames(instance.path, indices, stream=instance.streamable)

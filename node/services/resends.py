@@ -139,13 +139,11 @@ def judge_resend(stored: Instance, new: Instance, decoder: Decoder) -> Verdict:
         return Verdict.CONFLICT if old_pixels or new_pixels else Verdict.NEWER
     if old_pixels == new_pixels:
         return Verdict.SAME
-    if not (old_pixels.compression or new_pixels.compression):
-        return Verdict.CONFLICT
-    if stored.pixel_problem or not stored.is_image:
-        # The node does not decode these, and no result rests on them, so doubt keeps both.
-        is_comparable = old_pixels.compression == new_pixels.compression
-        return Verdict.CONFLICT if is_comparable else Verdict.NEWER
-    return _judge_decoded(stored, new, decoder)
+    is_compressed = old_pixels.compression or new_pixels.compression
+    if is_compressed and stored.is_image and not stored.pixel_problem:
+        return _judge_decoded(stored, new, decoder)
+    # Unlike encodings of what the node does not read: no result rests on it, so both are kept.
+    return Verdict.CONFLICT if old_pixels.compression == new_pixels.compression else Verdict.NEWER
 
 
 def _judge_decoded(stored: Instance, new: Instance, decoder: Decoder) -> Verdict:

@@ -22,7 +22,7 @@ def test_each_frame_is_decoded_once_and_the_lesions_are_the_same(
 ):
     patient = make_patient(2, SMALL, lesions=list(map(LesionSpec, CENTRES_MM)))
     options = vars(LAYOUTS[layout]) | {"transfer_syntax": syntax}
-    surveyed, decode = survey(write(patient, **options).folder), pixels._decode
+    surveyed, decode = survey(write(patient, **options).folder), pixels.decode
 
     def load(room_bytes):
         decoded = Counter()
@@ -31,7 +31,7 @@ def test_each_frame_is_decoded_once_and_the_lesions_are_the_same(
             decoded.update((instance.uid, index) for index in indices)
             return decode(instance, indices)
 
-        monkeypatch.setattr(pixels, "_decode", counting)
+        monkeypatch.setattr(pixels, "decode", counting)
         monkeypatch.setattr(scene, "MOST_SHARED_BYTES", room_bytes)
         return [entry.lesion.signal for entry in load_lesions(surveyed)], decoded
 

@@ -17,7 +17,7 @@ def test_an_object_is_stored_byte_for_byte_and_an_identical_resend_adds_nothing(
     assert not list((parts.folder.root / "incoming").iterdir())
 
 
-@pytest.mark.parametrize("syntax", ["implicit", "deflated"])
+@pytest.mark.parametrize("syntax", ["implicit", "deflated", "rle"])
 def test_an_image_resent_in_another_encoding_is_the_same_image(parts, study, image, syntax):
     parts.send(image, study(transfer_syntax=syntax).image_paths[0])
     assert [file.read_bytes()[128:] for file in parts.stored_files()] == [image.read_bytes()[128:]]

@@ -65,10 +65,8 @@ def test_one_other_pixel_is_refused(parts, study, storage, compressed_first):
     pixels.flat[-1] += 1
     changed.PixelData = pixels.tobytes()
     first, second = (compressed, changed) if compressed_first else (changed, compressed)
-    intake = parts.begin_sending(first)
     with pytest.raises(RefusedError) as raised:
-        parts.go_on_sending(intake, second)
-    intake.close()
+        parts.send(first, second)
     assert raised.value.status == Failure.DUPLICATE_INSTANCE
     assert [dcmread(file).PixelData for file in parts.stored_files()] == [first.PixelData]
 
